@@ -9,8 +9,8 @@ __version__ = "0.1.0"
 _HOMES = {
     "BinlocError": "errors",
     "UsageError": "errors",
-    "Settings": "core.sound.spectra",
-    "Model": "core.model",
+    "Settings": "core.features.stft",
+    "Model": "core.models.model",
     "LocateOptions": "core.answers.location",
     "Location": "core.answers.location",
     "load_model": "io.model",
@@ -30,8 +30,8 @@ __all__ = list(_HOMES)
 if TYPE_CHECKING:
     from binloc.core.answers.location import LocateOptions as LocateOptions
     from binloc.core.answers.location import Location as Location
-    from binloc.core.model import Model as Model
-    from binloc.core.sound.spectra import Settings as Settings
+    from binloc.core.features.stft import Settings as Settings
+    from binloc.core.models.model import Model as Model
     from binloc.errors import BinlocError as BinlocError
     from binloc.errors import UsageError as UsageError
     from binloc.io.model import load_model as load_model

@@ -11,16 +11,17 @@ import sys
 
 import numpy as np
 
-from binloc.core.aligned.examples import aligned, diffuse_field, examples
-from binloc.core.aligned.fit import HeadFitter, squared_error
-from binloc.core.aligned.search import AlignedFinder
 from binloc.core.answers import metrics
 from binloc.core.answers.inference import widened
-from binloc.core.model import Model
-from binloc.core.sound import cues, takes
-from binloc.core.sound.responses import Responses
-from binloc.core.sound.spectra import Settings
+from binloc.core.features import cues
+from binloc.core.features.stft import Settings
+from binloc.core.models.model import Model
+from binloc.core.models.search import AlignedFinder
+from binloc.core.simulation.responses import Responses
 from binloc.core.space.region import Region
+from binloc.core.training import takes
+from binloc.core.training.examples import aligned, diffuse_field, examples
+from binloc.core.training.fit import HeadFitter, squared_error
 from binloc.io.model import save_model
 from binloc.io.sofa import read_sofa
 

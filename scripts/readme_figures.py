@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 from binloc.core.answers.location import LocateOptions
-from binloc.core.sound import rendering
+from binloc.core.simulation import rendering
 from binloc.core.space.directions import unit
 from binloc.core.space.spacing import nearest
 from binloc.io.sofa import read_sofa

@@ -11,14 +11,14 @@ import numpy as np
 import soxr
 
 import binloc
-from binloc.core import training
 from binloc.core.answers import metrics
-from binloc.core.sound import rendering, takes
-from binloc.core.sound.responses import Responses
-from binloc.core.sound.spectra import transform
+from binloc.core.features.stft import transform
+from binloc.core.simulation import rendering
+from binloc.core.simulation.responses import Responses
 from binloc.core.space.clusters import farthest_first
 from binloc.core.space.directions import arc_deg, unit
 from binloc.core.space.spacing import apart_from, within
+from binloc.core.training import pipeline, takes
 from binloc.io.audio import read_any
 from binloc.io.sofa import read_sofa
 from binloc.steps.dry import dry_files
@@ -60,7 +60,7 @@ class Studio:
         played = (self._play(self._rng.normal(size=RATE), index, 40) for index in chosen)
         heard = (takes.from_pieces(transform([sound], SETTINGS), SETTINGS) for sound in played)
         sums = np.array([take.sums for take in heard if take])
-        model = training.train(sums, self.head.toward[chosen], SETTINGS).model
+        model = pipeline.train(sums, self.head.toward[chosen], SETTINGS).model
         return model, among[apart_from(self.head.toward[among], self.head.toward[chosen])]
 
     def pairs(self, among: np.ndarray) -> np.ndarray:

@@ -8,11 +8,11 @@ import pytest
 import soundfile
 from hypothesis import settings
 
-from binloc.core import training
-from binloc.core.sound import rendering, takes
-from binloc.core.sound.spectra import Settings
+from binloc.core.features.stft import Settings
+from binloc.core.simulation import rendering
 from binloc.core.space.directions import unit
 from binloc.core.space.spacing import nearest, spaced, within
+from binloc.core.training import pipeline, takes
 from binloc.io.model import save_model
 from binloc.io.sofa import read_sofa
 
@@ -64,7 +64,7 @@ def scene(kemar):
 
 def _saved_model(head, path, components=None):
     sums = takes.response_sums(takes.response_spectra(head, Settings()))
-    save_model(training.train(sums, head.toward, Settings(), components=components).model, path)
+    save_model(pipeline.train(sums, head.toward, Settings(), components=components).model, path)
     return path
 
 

@@ -3,10 +3,9 @@
 import numpy as np
 from scipy.signal import fftconvolve
 
-from binloc.core import training
-from binloc.core.sound import takes
-from binloc.core.sound.spectra import Settings, transform
+from binloc.core.features.stft import Settings, transform
 from binloc.core.space.directions import arc_deg, unit
+from binloc.core.training import pipeline, takes
 
 RATE = 16000
 SETTINGS = Settings()
@@ -54,7 +53,7 @@ def spectra(samples):
 def train_on(clips, toward, **options):
     raw = options.get("method", "aligned") != "aligned"
     sums = np.array([takes.from_pieces([spectra(clip)], SETTINGS, raw=raw).sums for clip in clips])
-    return training.train(sums, toward, SETTINGS, **options)
+    return pipeline.train(sums, toward, SETTINGS, **options)
 
 
 def error_deg(row, azimuth, elevation=0):

@@ -4,12 +4,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from rigs import SETTINGS, spectra
 
-from binloc.core.aligned import delay, kriging
-from binloc.core.aligned.lattice import Lattice, steady_product
-from binloc.core.sound import cues, hearing
-from binloc.core.sound.spectra import from_stft
-from binloc.core.sound.windows import Frames, windows
+from binloc.core.features import cues, delay, hearing
+from binloc.core.features.stft import from_stft
+from binloc.core.features.windows import Frames, windows
+from binloc.core.models import kriging
 from binloc.core.space.directions import angles, unit
+from binloc.core.space.lattice import Lattice, steady_product
 from binloc.core.space.region import Region
 
 

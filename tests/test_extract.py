@@ -7,7 +7,7 @@ import pytest
 import soundfile
 
 from binloc.batch.inputs import find_inputs
-from binloc.core.sound.spectra import Settings
+from binloc.core.features.stft import Settings
 from binloc.errors import BinlocError, UsageError
 from binloc.io.features import is_current
 from binloc.io.hdf5 import writing

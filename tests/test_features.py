@@ -10,7 +10,7 @@ import soundfile
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from binloc.core.sound.spectra import Settings
+from binloc.core.features.stft import Settings
 from binloc.errors import BinlocError
 from binloc.io import hdf5
 from binloc.io.audio import MAX_AMPLITUDE

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from rigs import RATE, error_deg, noise_through, through
 
 import binloc as api
-from binloc.core.sound import rendering
+from binloc.core.simulation import rendering
 from binloc.core.space.directions import unit
 from binloc.core.space.spacing import nearest
 

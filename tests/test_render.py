@@ -5,11 +5,11 @@ import pytest
 import soundfile
 from sofa_files import RATE, pulses, write_sofa
 
-from binloc.core.sound import rendering
-from binloc.core.sound.responses import Responses
-from binloc.core.sound.sides import mirrored
+from binloc.core.simulation import rendering
+from binloc.core.simulation.responses import Responses
 from binloc.core.space import spacing
 from binloc.core.space.directions import angles, arc_deg, unit
+from binloc.core.training.sides import mirrored
 from binloc.errors import BinlocError, UsageError
 from binloc.io.labels import label_inputs, read_labels
 from binloc.io.sofa import read_sofa

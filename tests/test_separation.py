@@ -8,9 +8,9 @@ import soundfile
 import soxr
 from scipy.signal import fftconvolve
 
+from binloc.core.features.stft import from_stft
 from binloc.core.separation import Talkers, gaussian, hermitian, separate
 from binloc.core.separation.framing import Framing
-from binloc.core.sound.spectra import from_stft
 
 ROOT = Path(__file__).parents[1]
 RATE = 16000

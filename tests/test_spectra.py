@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from binloc.core.sound.spectra import Settings, from_ilpd, resample, to_ilpd, transform
+from binloc.core.features.stft import Settings, from_ilpd, resample, to_ilpd, transform
 from binloc.errors import UsageError
 
 SOUND = (np.random.default_rng(0).normal(size=(40000, 2)) @ [[0.1, 0.05], [0, 0.02]]).astype(np.float32)

@@ -12,11 +12,11 @@ from rigs import RATE, error_deg, noise_through, through, train_on
 from scipy.signal import chirp
 
 import binloc as api
-from binloc.core.sound import cues
-from binloc.core.sound.takes import from_pieces
+from binloc.core.features import cues
 from binloc.core.space.directions import angles, unit
 from binloc.core.space.spacing import nearest, spaced, within
-from binloc.core.training import MirroredLabels
+from binloc.core.training.pipeline import MirroredLabels
+from binloc.core.training.takes import from_pieces
 from binloc.steps.summary import doubts
 
 AZIMUTHS = list(range(-90, 91, 15))

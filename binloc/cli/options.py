@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from binloc.core.sound.spectra import Settings
+from binloc.core.features.stft import Settings
 from binloc.io.audio import checked_channels
 
 Command = Callable[..., Any]

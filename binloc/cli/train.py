@@ -6,7 +6,7 @@ import click
 
 from binloc.cli import options
 from binloc.cli.progress import Progress
-from binloc.core.model import METHODS
+from binloc.core.models.model import METHODS
 from binloc.io.atomic import refuse_terminal
 from binloc.io.model import save_model
 from binloc.io.overwriting import refuse_overwrite

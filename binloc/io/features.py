@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import h5py
 import numpy as np
 
-from binloc.core.sound.spectra import Settings, from_ilpd, to_ilpd
+from binloc.core.features.stft import Settings, from_ilpd, to_ilpd
 from binloc.errors import BinlocError, UsageError
 from binloc.io import hdf5
 from binloc.io.audio import Channels, channel_option

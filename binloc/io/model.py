@@ -6,11 +6,11 @@ import os
 import h5py
 import numpy as np
 
-from binloc.core.aligned.head import LEVEL_BANDS, Head
 from binloc.core.answers.metrics import Scores
-from binloc.core.model import METHODS, Model
-from binloc.core.sound import cues
-from binloc.core.sound.spectra import Settings
+from binloc.core.features import cues
+from binloc.core.features.stft import Settings
+from binloc.core.models.head import LEVEL_BANDS, Head
+from binloc.core.models.model import METHODS, Model
 from binloc.core.space.region import Region
 from binloc.errors import BinlocError
 from binloc.gllim import Gllim

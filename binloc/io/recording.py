@@ -6,7 +6,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from binloc.core.sound.spectra import Settings, resample, transform
+from binloc.core.features.stft import Settings, resample, transform
 from binloc.errors import BinlocError
 from binloc.io.audio import Audio, Channels, array_audio, checked_channels, decoding
 from binloc.io.overwriting import KIND_NAMES

@@ -10,7 +10,7 @@ from typing import Any
 import h5py
 import numpy as np
 
-from binloc.core.sound.responses import Responses, delayed
+from binloc.core.simulation.responses import Responses, delayed
 from binloc.core.space.directions import angles, normalize
 from binloc.core.space.poses import far_field
 from binloc.errors import BinlocError

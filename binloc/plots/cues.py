@@ -4,7 +4,7 @@ import numpy as np
 from matplotlib import colormaps
 from matplotlib.figure import Figure
 
-from binloc.core.sound.spectra import POWER_FLOOR, Settings, to_ilpd
+from binloc.core.features.stft import POWER_FLOOR, Settings, to_ilpd
 from binloc.plots import style
 from binloc.plots.pooling import Columns
 

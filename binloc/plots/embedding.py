@@ -5,10 +5,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from binloc.core.aligned.examples import diffuse_field, examples
-from binloc.core.sound import cues
-from binloc.core.sound.spectra import Settings
-from binloc.core.sound.takes import Take
+from binloc.core.features import cues
+from binloc.core.features.stft import Settings
+from binloc.core.training.examples import diffuse_field, examples
+from binloc.core.training.takes import Take
 from binloc.plots import require
 
 # Isomap takes time as the cube of the number of takes, and needs more of them than dimensions.

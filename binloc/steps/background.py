@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from binloc.core.sound.spectra import Settings
+from binloc.core.features.stft import Settings
 from binloc.errors import BinlocError
 from binloc.io.audio import USUAL_CHANNELS, Channels, channel_option
 from binloc.steps.sounds import Sound, opened

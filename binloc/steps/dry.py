@@ -11,8 +11,8 @@ from typing import IO
 import numpy as np
 
 from binloc.batch.inputs import find_inputs
-from binloc.core.sound.rendering import BLOCK_SAMPLES, Dry, loudest_start
-from binloc.core.sound.spectra import resample
+from binloc.core.features.stft import resample
+from binloc.core.simulation.rendering import BLOCK_SAMPLES, Dry, loudest_start
 from binloc.errors import BinlocError
 from binloc.io.audio import open_any
 from binloc.io.source import PathLike

@@ -15,10 +15,10 @@ from binloc.batch.outcomes import Outcome
 from binloc.core.answers import trials
 from binloc.core.answers.location import LocateOptions, Location
 from binloc.core.answers.metrics import Scores
-from binloc.core.answers.sources import Heard
 from binloc.core.answers.trials import Stretch, Trial
-from binloc.core.model import Model
-from binloc.core.sound.windows import Frames, Window
+from binloc.core.features.windows import Frames, Window
+from binloc.core.localize.sources import Heard
+from binloc.core.models.model import Model
 from binloc.errors import BinlocError
 from binloc.io.audio import Channels
 from binloc.io.labels import label_inputs

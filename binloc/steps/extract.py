@@ -11,7 +11,7 @@ from binloc.batch.executors import run
 from binloc.batch.inputs import Input
 from binloc.batch.mirror import mirror
 from binloc.batch.outcomes import Outcome
-from binloc.core.sound.spectra import Settings
+from binloc.core.features.stft import Settings
 from binloc.errors import UsageError
 from binloc.io.features import is_current, write_features
 from binloc.io.overwriting import refuse_overwrite

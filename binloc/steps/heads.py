@@ -7,7 +7,7 @@ from itertools import groupby
 import numpy as np
 
 from binloc.batch.inputs import find_inputs
-from binloc.core.sound.responses import Responses, resample_ir
+from binloc.core.simulation.responses import Responses, resample_ir
 from binloc.core.space.directions import unit
 from binloc.errors import BinlocError, UsageError
 from binloc.io.audio import Channels, read_audio

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from binloc.core.sound.meters import Levels, Pair, compare_ears
-from binloc.core.sound.spectra import Settings, resample, transform
+from binloc.core.features.meters import Levels, Pair, compare_ears
+from binloc.core.features.stft import Settings, resample, transform
 from binloc.errors import BinlocError
 from binloc.io.audio import USUAL_CHANNELS, Audio, Channels, checked_channels, decoding
 from binloc.io.builtin import BUILT_IN

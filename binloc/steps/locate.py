@@ -12,10 +12,10 @@ import numpy as np
 from binloc.batch.executors import run, stream
 from binloc.batch.outcomes import Outcome, T
 from binloc.core.answers.location import LocateOptions, Location
-from binloc.core.answers.locator import Answer, Locator
-from binloc.core.answers.sources import BATCH, Heard
-from binloc.core.model import Model
-from binloc.core.sound.windows import Window
+from binloc.core.features.windows import Window
+from binloc.core.localize.locator import Answer, Locator
+from binloc.core.localize.sources import BATCH, Heard
+from binloc.core.models.model import Model
 from binloc.io.audio import Channels, channel_option, checked_channels
 from binloc.io.model import load_model
 from binloc.io.recording import Recording

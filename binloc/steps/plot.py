@@ -13,9 +13,9 @@ import numpy as np
 from binloc.batch.inputs import Listing, listing
 from binloc.core.answers.location import LocateOptions
 from binloc.core.answers.trials import Trial
-from binloc.core.model import Model
-from binloc.core.sound import hearing
-from binloc.core.sound.spectra import Settings
+from binloc.core.features import hearing
+from binloc.core.features.stft import Settings
+from binloc.core.models.model import Model
 from binloc.core.space.directions import unit
 from binloc.errors import BinlocError, UsageError
 from binloc.io.atomic import replacing

@@ -9,11 +9,11 @@ from pathlib import Path
 
 import numpy as np
 
-from binloc.core.sound.rendering import Dry, diffuse_field, play, white_noise
-from binloc.core.sound.responses import Responses
-from binloc.core.sound.sides import mirrored
+from binloc.core.simulation.rendering import Dry, diffuse_field, play, white_noise
+from binloc.core.simulation.responses import Responses
 from binloc.core.space import spacing
 from binloc.core.space.directions import angles, arc_deg, unit
+from binloc.core.training.sides import mirrored
 from binloc.errors import BinlocError, UsageError
 from binloc.io.audio import MAX_RATE_HZ, MIN_RATE_HZ, Channels, writing_audio
 from binloc.io.labels import Label, read_labels, write_labels

@@ -13,9 +13,9 @@ from binloc.batch.inputs import Input
 from binloc.batch.mirror import mirror
 from binloc.core import separation
 from binloc.core.answers.location import MOST_SOURCES, LocateOptions, Location
-from binloc.core.model import Model
+from binloc.core.features.stft import resample, transform
+from binloc.core.models.model import Model
 from binloc.core.separation.steering import talkers_toward
-from binloc.core.sound.spectra import resample, transform
 from binloc.core.space.directions import unit
 from binloc.errors import UsageError
 from binloc.io.audio import Channels, array_audio, writing_audio

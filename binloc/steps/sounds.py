@@ -4,7 +4,7 @@ from contextlib import AbstractContextManager, nullcontext
 
 import numpy as np
 
-from binloc.core.sound.spectra import Settings
+from binloc.core.features.stft import Settings
 from binloc.errors import UsageError
 from binloc.io.audio import Channels
 from binloc.io.recording import Recording, from_samples, open_recording

@@ -1,7 +1,7 @@
 """A model in a few lines of words."""
 
-from binloc.core.model import Model
-from binloc.core.training import Training
+from binloc.core.models.model import Model
+from binloc.core.training.pipeline import Training
 
 # From this share of front-back confusions in cross-validation, the rig is said not to tell the two apart.
 CONFUSED_PERCENT = 20

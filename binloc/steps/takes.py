@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 from binloc.batch.executors import run
 from binloc.batch.outcomes import Outcome
-from binloc.core.sound import takes
-from binloc.core.sound.spectra import Settings
-from binloc.core.sound.takes import Take
-from binloc.core.sound.windows import Frames
+from binloc.core.features.stft import Settings
+from binloc.core.features.windows import Frames
+from binloc.core.training import takes
+from binloc.core.training.takes import Take
 from binloc.errors import BinlocError
 from binloc.io.audio import Channels
 from binloc.io.labels import Label

@@ -9,13 +9,12 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from binloc.batch.inputs import Listing, as_names, listing
-from binloc.core import training
-from binloc.core.model import METHODS, Model
-from binloc.core.sound import takes
-from binloc.core.sound.responses import Responses
-from binloc.core.sound.spectra import Settings
+from binloc.core.features.stft import Settings
+from binloc.core.models.model import METHODS, Model
+from binloc.core.simulation.responses import Responses
 from binloc.core.space.directions import angles, unit
-from binloc.core.validation import MOST_COMPONENTS
+from binloc.core.training import pipeline, takes
+from binloc.core.training.validation import MOST_COMPONENTS
 from binloc.errors import BinlocError, UsageError
 from binloc.io.audio import Channels, checked_channels
 from binloc.io.builtin import BUILT_IN
@@ -119,7 +118,7 @@ def train(
             settings, material = read.settings, _takes(read, source)
 
     try:
-        trained = training.train(
+        trained = pipeline.train(
             material.sums,
             material.toward,
             settings,
@@ -128,7 +127,7 @@ def train(
             seed=seed,
             from_responses=from_sofa or impulse_responses,
         )
-    except training.MirroredLabels:
+    except pipeline.MirroredLabels:
         how = clockwise, channels
         remedy = (
             remedies.for_sofa(*how)
@@ -184,7 +183,7 @@ def _takes(read: Takes, source: str) -> _Material:
     return _Material(sums, toward, [label.where for label, _ in kept], read.channels)
 
 
-def _report(trained: training.Training, material: _Material) -> None:
+def _report(trained: pipeline.Training, material: _Material) -> None:
     lines = [
         f"{material.names[take]}: holds no directional sound in both channels" for take in trained.silent
     ]

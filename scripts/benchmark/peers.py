@@ -13,8 +13,8 @@ from commands import SEPARATE, WINDOWS
 from markdown_report import Row, Table
 from material import Coverage, Material
 
-from binloc.core.sound.cues import usable_bins
-from binloc.core.sound.spectra import Settings
+from binloc.core.features.cues import usable_bins
+from binloc.core.features.stft import Settings
 
 _SETTINGS = Settings()
 _EARS_M = np.array([[0, 0], [0.09, -0.09], [0, 0]])

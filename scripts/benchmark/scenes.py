@@ -8,7 +8,7 @@ import numpy as np
 import soundfile
 import soxr
 
-from binloc.core.sound.responses import Responses
+from binloc.core.simulation.responses import Responses
 from binloc.core.space.directions import unit
 from binloc.core.space.spacing import nearest
 from binloc.io.sofa import read_sofa

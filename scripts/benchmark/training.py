@@ -13,7 +13,7 @@ from commands import TRAIN
 from markdown_report import Row, Table
 from material import Material, labels_of
 
-from binloc.core.sound.responses import Responses
+from binloc.core.simulation.responses import Responses
 from binloc.core.space.directions import angles, unit
 
 _LOWEST_DEG = -40  # KEMAR was measured no lower.

@@ -13,14 +13,14 @@ import numpy as np
 from scipy.interpolate import RBFInterpolator
 
 from binloc.batch.inputs import find_inputs
-from binloc.core.aligned import delay
 from binloc.core.answers import metrics
-from binloc.core.sound import cues, hearing, takes
-from binloc.core.sound.responses import Responses
-from binloc.core.sound.spectra import POWER_FLOOR, Settings
+from binloc.core.features import cues, delay, hearing
+from binloc.core.features.stft import POWER_FLOOR, Settings
+from binloc.core.simulation.responses import Responses
 from binloc.core.space import spacing
 from binloc.core.space.directions import normalize, unit
 from binloc.core.space.region import Region
+from binloc.core.training import takes
 from binloc.errors import BinlocError
 from binloc.io.labels import Label, label_inputs, read_labels
 from binloc.io.recording import open_recording

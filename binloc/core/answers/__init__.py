@@ -1,1 +1,1 @@
-"""From sums to posteriors, rows and tracks, and how those are scored."""
+"""Locations, summaries of a posterior, and how answers are scored."""

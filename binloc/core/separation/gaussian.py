@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from binloc.core.features.stft import from_stft
 from binloc.core.separation import hermitian
-from binloc.core.sound.spectra import from_stft
 
 # Added to every bin of a mixture of unit power, so that digital silence is only a quiet sound.
 # What lies below it, 70 dB down, is shared out without being separated.

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from binloc.core.aligned.head import Head
+from binloc.core.features import cues
+from binloc.core.models.head import Head
 from binloc.core.separation.talkers import Talkers
-from binloc.core.sound import cues
 
 
 def talkers_toward(head: Head, toward: np.ndarray) -> Talkers:

@@ -1,1 +1,0 @@
-"""The default method: GLLiM on cues with the delay taken out, and Bayes' rule on a lattice."""

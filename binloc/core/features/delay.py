@@ -1,0 +1,64 @@
+"""The interaural delay of recordings, and one smooth law of delay over direction."""
+
+import numpy as np
+
+from binloc.core.features.cues import MAX_DELAY_S
+
+# Above this a head's phase wanders from that of a plain delay.
+PLAIN_DELAY_HZ = 4000.0
+_LAG_STEP_S = 5e-6
+# Figure-of-eight microphones hear some directions in opposite polarity. Such a peak counts for this much.
+_INVERTED_SHARE = 0.6
+# The shapes that the law is built from, in `terms`, each as large as it is expected to be against the error
+# of one delay. With few directions the law stays near the usual shape; with many it follows the data.
+# Sound bends round a head, so its delay grows nearly with the lateral angle; a bare pair's is a projection.
+_HEAD_SHAPES = np.array(
+    [[10, 0, 0, 0, 0], [0, 0, 8, 0, 42], [0, 0, 5, 0, -5], [0, 2, 0, 0, 0], [0, 0, 0, 2, 0]]
+)
+_BARE_SHAPES = np.array(
+    [[30, 0, 0, 0, 0], [0, 0, 200, 0, 0], [0, 0, 2, 0, -2], [0, 30, 0, 0, 0], [0, 0, 0, 30, 0]]
+)
+# Delays further from the law than this, or than three times the usual, lose their say.
+_TOLERANCE_S = 20e-6
+# Of the second shape, which makes 0.5 ms for each radian.
+_USUAL_AMOUNT_S = 10e-6
+_ROUNDS = 20
+
+
+def measure(cues: np.ndarray, weights: np.ndarray, frequencies_hz: np.ndarray) -> np.ndarray:
+    """By how many seconds the left ear leads, (N,), in raw cues (N, 3, bins) with weights (N, bins)."""
+    low = frequencies_hz <= PLAIN_DELAY_HZ
+    phasors = (
+        cues[:, 1:, low] * (weights[:, low] / (np.hypot(cues[:, 1, low], cues[:, 2, low]) + 1e-6))[:, None]
+    )
+    reach_s = min(MAX_DELAY_S, 0.5 / (frequencies_hz[1] - frequencies_hz[0]))
+    lags = np.arange(-reach_s, reach_s, _LAG_STEP_S)
+    phase = 2 * np.pi * np.outer(frequencies_hz[low], lags)
+    correlation = phasors.reshape(len(cues), -1) @ np.concatenate(
+        [np.cos(phase), np.sin(phase)], dtype=np.float32
+    )
+    return lags[np.maximum(correlation, -_INVERTED_SHARE * correlation).argmax(axis=1)]
+
+
+def terms(toward: np.ndarray) -> np.ndarray:
+    """(N, 5): a constant, the unit vector, and the lateral angle."""
+    # The factor rounds off the corner that the lateral angle has at each ear.
+    return np.column_stack([np.ones(len(toward)), toward, np.arcsin(0.99 * toward[:, 1])])
+
+
+def fit_law(toward: np.ndarray, delay_s: np.ndarray, is_head: bool) -> np.ndarray:
+    """The coefficients of `terms`, unswayed by a few wrong delays."""
+    shapes = _HEAD_SHAPES if is_head else _BARE_SHAPES
+    design = terms(toward) @ shapes.T
+    # The median of the slopes starts near the truth even if a fifth of the labels are wrong.
+    lateral = np.abs(design[:, 1]) >= np.median(np.abs(design[:, 1]))
+    start = np.median(delay_s[lateral] * design[lateral, 1] / (design[lateral, 1] ** 2 + 1e-9))
+    # Takes on the median plane alone say nothing of a head's size, so it is taken to be an adult's.
+    usual = np.eye(len(shapes))[1] * _USUAL_AMOUNT_S * is_head
+    miss = delay_s - start * design[:, 1]
+    for _ in range(_ROUNDS):
+        tolerance = max(_TOLERANCE_S, 3 * float(np.median(np.abs(miss))))
+        weighted = design.T / (1 + (miss / tolerance) ** 2) ** 2
+        amounts = np.linalg.solve(weighted @ design + np.eye(len(shapes)), weighted @ delay_s + usual)
+        miss = delay_s - design @ amounts
+    return amounts @ shapes

@@ -1,0 +1,1 @@
+"""From blocks of sound to rows: the pipeline, several sources, and tracks."""

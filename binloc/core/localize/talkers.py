@@ -1,0 +1,216 @@
+"""Several talkers at once. Each bin belongs to one of them or to the background, with shares by frame."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from binloc.core.features import cues, hearing
+from binloc.core.models.search import AlignedFinder
+from binloc.core.space.directions import arc_deg, lateral_deg
+
+# Bins of less weight are mostly noise or echo. A long window keeps only the heaviest of the rest.
+LEAST_WEIGHT, MOST_BINS = 0.7, 30_000
+# Room to grow between one selection and the next.
+_SPARE_BINS = 10_000
+# A talker's bins gather round its cue with this concentration, which light bins do not reach.
+CONCENTRATION, HALF_CONCENTRATED_WEIGHT = 0.93, 0.25
+# Each frame's shares are drawn toward the window's as if by this many bins.
+FRAME_PRIOR_BINS = 6.0
+# Two talkers' cues agree less than this on average; closer ones are one talker heard twice.
+MOST_ALIKE = 0.88
+# In one step a talker moves only to directions whose cues agree this well with its own.
+NEARBY = 0.72
+# Effort: the least explained bins that rank the directions, how many of those are tried, and EM's rounds.
+PROBED_BINS, CANDIDATES, TRIAL_ROUNDS, RELOCATIONS, SHARE_ROUNDS = 1000, 3, 2, 2, 2
+# An echo or a model's error takes the same share of every frame, while talkers take turns. So a further
+# talker must gain this many nats by its timing alone, plus this for each bin; or be plain even without.
+LEAST_GAIN, LEAST_TIMING_PER_BIN, PLAIN_GAIN_PER_BIN = 28.0, 0.008, 0.15
+# Lossy coding and clipping scatter a few bins every which way. A talker with under this share of the bins
+# must explain each of its own by this many nats, as one who speaks briefly but alone does.
+LEAST_SHARE, BRIEF_GAIN_PER_BIN = 0.055, 1.3
+# Directions nearer than this from left to right, and than this round a cone, are one talker moving.
+APART_ACROSS_DEG, APART_ROUND_DEG = 11.0, 30.0
+# What the talkers must explain of each bin if nothing else shows that the window holds a source.
+LEAST_FIT_PER_BIN = 0.4
+# A new talker starts with this share of every frame.
+FIRST_SHARE = 0.2
+
+
+class Bins(NamedTuple):
+    """The bins of a window that hold direct sound, in order of time."""
+
+    frame: np.ndarray  # (N,)
+    bin: np.ndarray  # (N,)
+    spectra: np.ndarray  # (4, N) over their whitened power
+    weight: np.ndarray  # (N,)
+    power: np.ndarray  # (N,) of both ears
+
+    @classmethod
+    def of(cls, spectra: np.ndarray, scale: np.ndarray, power: np.ndarray, first_frame: int) -> "Bins":
+        weight = (scale * power).ravel()
+        kept = np.flatnonzero(weight > LEAST_WEIGHT)
+        frame, index = np.divmod(kept, spectra.shape[2])
+        chosen = spectra.reshape(4, -1).take(kept, axis=1)
+        return cls(frame + first_frame, index, chosen / power.take(kept), weight[kept], chosen[0] + chosen[1])
+
+    def select(self, which: np.ndarray) -> "Bins":
+        return Bins(*(field.take(which, axis=-1) for field in self))
+
+    def joined(self, later: "Bins") -> "Bins":
+        both = Bins(*(np.concatenate(pair, axis=-1) for pair in zip(self, later, strict=True)))
+        if len(both.weight) <= MOST_BINS + _SPARE_BINS:
+            return both
+        return both.select(np.sort(np.argpartition(-both.weight, MOST_BINS)[:MOST_BINS]))
+
+
+class _Mixture(NamedTuple):
+    """Talkers at some nodes. The rows of the arrays are the background, then each talker."""
+
+    nodes: list[int]
+    densities: np.ndarray  # (rows, N) of each bin's cue, over a uniform one
+    shares: np.ndarray  # (rows, frames)
+    members: np.ndarray  # (rows, N)
+    likelihoods: np.ndarray  # (N,)
+    fit: float  # their log, summed
+
+    @property
+    def timing(self) -> float:
+        """The part of the fit that comes from shares that change by frame."""
+        return self.fit - float(np.log(self.members.mean(axis=1) @ self.densities).sum())
+
+
+def _is_another(without: _Mixture, trial: _Mixture, toward: np.ndarray) -> bool:
+    """Whether a further talker is real, given the directions (talkers, 3) that they would all have."""
+    first, second = np.triu_indices(len(toward), 1)
+    across = np.abs(lateral_deg(toward[first]) - lateral_deg(toward[second]))
+    if np.any((across < APART_ACROSS_DEG) & (arc_deg(toward[first], toward[second]) < APART_ROUND_DEG)):
+        return False
+    count, gain = len(trial.likelihoods), trial.fit - without.fit
+    own = trial.members[1:].sum(axis=1).min()
+    if own < LEAST_SHARE * count and gain < BRIEF_GAIN_PER_BIN * own:
+        return False
+    if gain > LEAST_GAIN + PLAIN_GAIN_PER_BIN * count:
+        return True
+    return trial.timing - without.timing > LEAST_GAIN + LEAST_TIMING_PER_BIN * count
+
+
+class Talkers:
+    """Finds one window's talkers, adding the one that raises the likelihood most each time."""
+
+    def __init__(self, finder: AlignedFinder, bins: Bins, sums: np.ndarray) -> None:
+        self._finder, self._table, self._sums = finder, finder.table, sums
+        self._columns = self._table.cues.shape[2]
+        column = self._table.column_of(bins.bin - cues.usable_bins(finder.head.settings).start)
+        kept = np.flatnonzero((column >= 0) & (column < self._columns))
+        self._bins, self._column = bins.select(kept), column[kept]
+        concentration = CONCENTRATION * self._bins.weight / (self._bins.weight + HALF_CONCENTRATED_WEIGHT)
+        whitener = finder.whitener[1:].take(self._bins.bin, axis=2)
+        self._pulls = np.einsum("ijn,jn->in", whitener, self._bins.spectra) * concentration
+        self._peak = 1 - concentration**2
+        self._starts = np.flatnonzero(np.diff(self._bins.frame, prepend=-1))
+        self._sizes = np.diff(self._starts, append=len(kept))
+        # Each frequency has about the same say, however many bins it holds.
+        self._say = (np.bincount(self._column, minlength=self._columns) + 1).astype(np.float32) ** -0.5
+
+    def find(self, least: int, most: int, certain: bool = True) -> np.ndarray:
+        """The sums (talkers, rows, bins) of each talker, loudest first.
+
+        Unless it is `certain` that there is a source, the talkers together must explain much of the window.
+        There are none if they do not, or if there are too few bins to divide.
+        """
+        count = len(self._column)
+        if count < 2 * most:
+            return self._sums[None][:0]
+        ones = np.ones((1, count), np.float32)
+        mixture = _Mixture([], ones, ones[:, : len(self._sizes)], ones, ones[0], 0.0)
+        while len(mixture.nodes) < most and (candidates := self._candidates(mixture)):
+            trial = max((self._added(mixture, node) for node in candidates), key=lambda each: each.fit)
+            for _ in range(RELOCATIONS):
+                trial = self._relocated(trial)
+            if len(mixture.nodes) >= least and not _is_another(
+                mixture, trial, self._table.lattice.nodes[trial.nodes]
+            ):
+                break
+            mixture = trial
+        if not certain and mixture.fit < LEAST_GAIN + LEAST_FIT_PER_BIN * mixture.members[1:].sum():
+            return self._sums[None][:0]
+        sums = self._split(mixture.members[1:])
+        return sums[np.argsort(-hearing.level_db(sums), kind="stable")]
+
+    def _density(self, node: int) -> np.ndarray:
+        """The angular Gaussian, whose long tails suit echoes."""
+        miss = 1 - np.einsum("cn,cn->n", self._pulls, self._table.cues[node].take(self._column, axis=1))
+        return self._peak / (miss * miss)
+
+    def _fitted(self, nodes: list[int], densities: np.ndarray, shares: np.ndarray, rounds: int) -> _Mixture:
+        """EM on the frames' shares."""
+        for done in range(rounds + 1):
+            members = np.repeat(shares, self._sizes, axis=1) * densities
+            likelihoods = members.sum(axis=0)
+            members /= likelihoods
+            if done < rounds:
+                counts = np.add.reduceat(members, self._starts, axis=1)
+                overall = counts.sum(axis=1, keepdims=True) / len(self._column)
+                counts += FRAME_PRIOR_BINS * overall + np.float32(1e-3)
+                shares = counts / counts.sum(axis=0)
+        return _Mixture(nodes, densities, shares, members, likelihoods, float(np.log(likelihoods).sum()))
+
+    def _added(self, mixture: _Mixture, node: int) -> _Mixture:
+        shares = np.vstack([mixture.shares * (1 - FIRST_SHARE), np.full_like(mixture.shares[0], FIRST_SHARE)])
+        densities = np.vstack([mixture.densities, self._density(node)])
+        return self._fitted([*mixture.nodes, node], densities, shares, TRIAL_ROUNDS)
+
+    def _relocated(self, mixture: _Mixture) -> _Mixture:
+        """Each talker at the best direction for its bins, near its present one and clear of the others."""
+        scores = self._scores(mixture.members[1:])
+        likeness = self._likeness(mixture.nodes)
+        taken = likeness > MOST_ALIKE
+        scores[(likeness < NEARBY) | (taken.sum(axis=0) > taken)] = -np.inf
+        best = self._table.lattice.centres[scores.argmax(axis=1)]
+        nodes = np.where(np.isfinite(scores.max(axis=1)), best, mixture.nodes).tolist()
+        densities = mixture.densities.copy()
+        for row, (old, new) in enumerate(zip(mixture.nodes, nodes, strict=True), 1):
+            if new != old:
+                densities[row] = self._density(new)
+        return self._fitted(nodes, densities, mixture.shares, SHARE_ROUNDS)
+
+    def _candidates(self, mixture: _Mixture) -> list[int]:
+        """Distinct directions that best explain the bins which the talkers so far explain least."""
+        centres = self._table.lattice.centres
+        scores = self._scores(1 / mixture.likelihoods[None])[0]
+        if not mixture.nodes:
+            return [int(centres[scores.argmax()])]
+        scores[(self._likeness(mixture.nodes) > MOST_ALIKE).any(axis=0)] = -np.inf
+        # The linear score cannot rank directions far apart, so it only nominates one for each cone.
+        cells = self._table.cones[np.arange(len(self._table.cones)), scores[self._table.cones].argmax(axis=1)]
+        nodes = centres[cells[np.isfinite(scores[cells])]]
+        worst = np.argsort(mixture.likelihoods)[:PROBED_BINS]
+        expected = self._table.cues[nodes].take(self._column[worst], axis=2)
+        miss = 1 - np.einsum("kcn,cn->kn", expected, self._pulls[:, worst])
+        odds = FIRST_SHARE * self._peak[worst] / mixture.likelihoods[worst]
+        promise = np.log1p(odds / (miss * miss)).sum(axis=1)
+        peaks = np.flatnonzero(promise >= np.maximum(np.r_[promise[1:], 0], np.r_[0, promise[:-1]]))
+        return nodes[peaks[np.argsort(-promise[peaks])[:CANDIDATES]]].tolist()
+
+    def _scores(self, weights: np.ndarray) -> np.ndarray:
+        """How well each cell (rows, cells) matches the bins, under each row of weights."""
+        pulls = [
+            [np.bincount(self._column, row * axis, self._columns) for axis in self._pulls] for row in weights
+        ]
+        return self._finder.prior.restrict(self._table.score(np.array(pulls, np.float32) * self._say, False))
+
+    def _likeness(self, nodes: list[int]) -> np.ndarray:
+        """The mean agreement (nodes, cells) between the cues of some nodes and of every cell."""
+        return np.array([self._table.likeness(node) for node in nodes])
+
+    def _split(self, members: np.ndarray) -> np.ndarray:
+        bins, size = self._bins, self._sums.shape[1]
+        sums = np.repeat(self._sums[None], len(members), axis=0)
+        loudness = members @ bins.power + cues.TINY
+        for own, member, share in zip(sums, members, loudness / loudness.sum(), strict=True):
+            weight = member * bins.weight
+            own[hearing.DIRECT] = [np.bincount(bins.bin, weight * row, size) for row in bins.spectra]
+            own[hearing.WEIGHT] = np.bincount(bins.bin, weight, size)
+            own[hearing.SQUARES] = np.bincount(bins.bin, weight * weight, size)
+            own[hearing.TOTAL] *= share
+        return sums

@@ -1,0 +1,87 @@
+"""What the aligned method knows of a pair of microphones, and the cues that it expects from a direction."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from binloc.core.features import cues, delay
+from binloc.core.features.stft import Settings
+from binloc.core.space.region import Region
+from binloc.gllim import Gllim
+
+# Levels are kept in this many bands of equal width, so that a room disturbs each of them alike.
+LEVEL_BANDS, LEVEL_RANGE_HZ = 24, (400.0, 7400.0)
+# The search runs this far above and below the trained region, to tell when a source has left it.
+MARGIN_DEG = 10.0
+# Leaving out components with smaller gates moves a cue by far less than its error.
+NEGLIGIBLE_GATE = 1e-3
+
+
+@dataclass(frozen=True, eq=False)
+class Head:
+    """GLLiM maps a unit vector to cosine coefficients of the aligned cues (3, terms), then band levels."""
+
+    settings: Settings
+    gllim: Gllim
+    delay_law: np.ndarray  # (5,) seconds, for delay.terms
+    diffuse: np.ndarray  # (4, bins) the covariance of sound from everywhere
+    cue_error: np.ndarray  # (usable bins,) the usual squared error of the cues between recordings
+    prior: np.ndarray  # (3,) nats: gained straight ahead, lost straight up, lost straight down
+    temper: float = 1.0  # how much more than usual the likelihood is trusted, short of a strange room or head
+
+    @cached_property
+    def frequencies_hz(self) -> np.ndarray:
+        return self.settings.frequencies_hz[cues.usable_bins(self.settings)]
+
+    @property
+    def terms(self) -> int:
+        return (self.gllim.slopes.shape[1] - LEVEL_BANDS) // 3
+
+    def delay_s(self, toward: np.ndarray) -> np.ndarray:
+        """By how much the left ear leads, for directions (N, 3)."""
+        return delay.terms(toward) @ self.delay_law
+
+    def expect(self, toward: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The cosine coefficients (N, 3, terms) and the levels (N, LEVEL_BANDS) in dB."""
+        predicted = self.gllim.predict(toward, NEGLIGIBLE_GATE)
+        return predicted[:, :-LEVEL_BANDS].reshape(len(toward), 3, -1), predicted[:, -LEVEL_BANDS:]
+
+    def aligned_cues(self, toward: np.ndarray) -> np.ndarray:
+        """Raw cues (N, 3, usable bins) with the delay taken out."""
+        return self.expect(toward)[0] @ cosines(self.terms, len(self.frequencies_hz))
+
+    def log_prior(self, toward: np.ndarray) -> np.ndarray:
+        """How much likelier than average a source is toward (N, 3), before anything is heard."""
+        ahead, above, below = self.prior
+        x, _, z = toward.T
+        return ahead * x - np.where(z > 0, above, below) * z**2
+
+
+def cosines(terms: int, bins: int) -> np.ndarray:
+    """The first rows (terms, bins) of the orthonormal discrete cosine transform."""
+    basis = np.cos(np.pi / bins * np.outer(np.arange(terms), np.arange(bins) + 0.5)) * np.sqrt(2 / bins)
+    basis[0] /= np.sqrt(2)
+    return basis.astype(np.float32)
+
+
+def level_bands(frequencies_hz: np.ndarray) -> np.ndarray:
+    """The matrix (bins, LEVEL_BANDS) that averages bins into bands. A band with no bins gets zero."""
+    low, high = LEVEL_RANGE_HZ
+    band = np.floor((frequencies_hz - low) / (high - low) * LEVEL_BANDS)
+    members = band[:, None] == np.arange(LEVEL_BANDS)
+    return (members / np.maximum(members.sum(axis=0), 1)).astype(np.float32)
+
+
+def searched(region: Region) -> Region:
+    """The region, widened to take in every delay and a margin of elevation."""
+    low, high, bottom, top = region
+    for ear in (-90.0, 90.0):
+        if region.azimuth_beyond(np.array(ear)) > 0:
+            below, above = (region.azimuth_low - ear) % 360, (ear - region.azimuth_high) % 360
+            if below < above:
+                low = min(low, region.azimuth_low - below)
+            else:
+                high = max(high, region.azimuth_high + above)
+    margin = 0 if region.is_arc else MARGIN_DEG
+    return Region(low, high, max(-90.0, bottom - margin), min(90.0, top + margin))

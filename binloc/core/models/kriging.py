@@ -1,0 +1,81 @@
+"""Gaussian-process interpolation over directions, which fills the gaps between recordings."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from binloc.core.features.cues import smooth
+
+# The distance over which aligned cues stay alike. Accuracy hardly depends on it.
+LENGTH_DEG = 40.0
+# The variance of an offset and of a linear trend. More would carry a trend further past the last site.
+TREND_SHARE = 0.3
+# The noise to choose among, as shares of the signal's variance: from exact interpolation to heavy smoothing.
+NOISE_SHARES = 10.0 ** np.arange(-3.5, 0.6, 0.8)
+# How alike the two sides may be: not at all, as in a person, or as in a dummy, or exactly.
+SYMMETRIES = (0.0, 0.7, 0.95, 0.9999)
+_CHOICE_REACH = 8
+_MIRROR = np.array([1, -1, 1])
+
+
+class Kriging(NamedTuple):
+    """A fitted process. `residuals` are those of each site when it is left out."""
+
+    sites: np.ndarray  # (N, 3)
+    mean: np.ndarray  # (rows, columns)
+    coefficients: np.ndarray  # (N, rows, columns)
+    residuals: np.ndarray  # (N, rows, columns)
+    mirroring: np.ndarray  # (rows,) each row's correlation with its value in the mirrored direction
+    error: float  # the mean log of the squared residuals
+
+    def predict(self, toward: np.ndarray) -> np.ndarray:
+        """The values (M, rows, columns) at other directions."""
+        values = np.empty((len(toward), *self.mean.shape), np.float32)
+        for rows, matrix in _kernels(toward, self.sites, self.mirroring):
+            values[:, rows] = self.mean[rows] + np.tensordot(matrix, self.coefficients[:, rows], 1)
+        return values
+
+
+def kernel(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """Matern 3/2 on the chord, plus a linear trend that carries on past the last site."""
+    cosine = a @ b.T
+    distance = np.sqrt(np.maximum(2 - 2 * cosine, 0)) * (3**0.5 / np.radians(LENGTH_DEG))
+    return (1 + distance) * np.exp(-distance) + TREND_SHARE * cosine
+
+
+def _kernels(a: np.ndarray, b: np.ndarray, mirroring: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
+    """Masks of the rows that mirror alike, each with its covariances. Any row may have an offset."""
+    direct, mirrored = kernel(a, b) + TREND_SHARE, kernel(a * _MIRROR, b) if mirroring.any() else 0
+    return [(mirroring == each, direct + each * mirrored) for each in np.unique(mirroring)]
+
+
+def fit(sites: np.ndarray, values: np.ndarray, mirroring: np.ndarray) -> Kriging:
+    """Interpolate values (N, rows, columns). Nearby columns choose their noise by leave-one-out error."""
+    mean = values.mean(axis=0)
+    systems = []
+    for rows, matrix in _kernels(sites, sites, mirroring):
+        spectrum, basis = np.linalg.eigh(matrix)
+        projected = np.tensordot(basis.T, (values - mean)[:, rows], 1)
+        systems.append(
+            (rows, np.maximum(spectrum, 0), basis.astype(np.float32), projected.astype(np.float32))
+        )
+
+    coefficients, residuals, trial, missed = np.zeros((4, *values.shape), np.float32)
+    least = np.full(values.shape[2], np.inf)
+    for noise in NOISE_SHARES:
+        for rows, spectrum, basis, projected in systems:
+            scaled = basis / (spectrum + noise).astype(np.float32)
+            trial[:, rows] = np.tensordot(scaled, projected, 1)
+            missed[:, rows] = trial[:, rows] / np.einsum("ij,ij->i", scaled, basis)[:, None, None]
+        # The mean of the logarithm stands for the usual direction, not for the few in a notch.
+        error = smooth(np.log(np.einsum("nrc,nrc->nc", missed, missed) + 1e-4).mean(axis=0), _CHOICE_REACH)
+        better = error < least
+        least = np.minimum(error, least)
+        np.copyto(coefficients, trial, where=better)
+        np.copyto(residuals, missed, where=better)
+    return Kriging(sites, mean, coefficients, residuals, mirroring, float(least.mean()))
+
+
+def best_symmetry(sites: np.ndarray, values: np.ndarray, parity: np.ndarray) -> float:
+    """How alike the sides are, by leave-one-out error. `parity` is 1 for even rows and -1 for odd ones."""
+    return min(SYMMETRIES, key=lambda each: fit(sites, values, each * parity).error)

@@ -1,0 +1,94 @@
+"""The cues that a head expects at every node of a lattice, so that scoring them all is one product."""
+
+from functools import cached_property, lru_cache
+
+import numpy as np
+
+from binloc.core.features import cues
+from binloc.core.models.head import Head, cosines, searched
+from binloc.core.space.directions import lateral_deg, unit
+from binloc.core.space.lattice import Lattice, steady_product
+from binloc.core.space.region import Region
+
+# The highest frequency's phase turns at most this far from node to node, which interpolation can follow.
+STEP_RAD = 1.8
+WIDEST_STEP_DEG = 5.0
+# An arc has few nodes, so it can afford finer ones.
+ARC_STEP_SHARE = 0.35
+# Wide pairs and high rates would need more nodes than this over a sphere. They give up their top
+# frequencies instead, which they can spare.
+FINEST_SPHERE_STEP_DEG = 2.5
+# Neighbouring bins share a column while the longest delay turns their phases less than this apart.
+COLUMN_RAD = 0.2
+# A further talker is sought once in each band of lateral angle this wide.
+CONE_DEG = 5.0
+_BLOCK_NODES, _REMEMBERED_NODES = 192, 128
+
+
+class Table:
+    """Whitened unit cues (nodes, 3, columns) and band levels (nodes, bands) over the region searched."""
+
+    def __init__(self, head: Head, region: Region, whitener: np.ndarray) -> None:
+        ring = head.delay_s(unit(np.arange(361.0)))
+        turn_per_hz = 2 * np.pi * max(np.abs(np.diff(ring)).max(), 1e-9)
+        hertz = head.frequencies_hz
+        step_deg = min(WIDEST_STEP_DEG, STEP_RAD / (turn_per_hz * hertz[-1]))
+        if not region.is_arc:
+            step_deg = max(step_deg, FINEST_SPHERE_STEP_DEG)
+        self.lattice = Lattice(searched(region), step_deg * (ARC_STEP_SHARE if region.is_arc else 1))
+
+        apart = 2 * np.pi * (hertz[1] - hertz[0]) * np.abs(ring).max()
+        self.group = 1 + int(min(COLUMN_RAD / (apart + 1e-9), 1))
+        self._columns = int((hertz <= 1.001 * STEP_RAD / (turn_per_hz * step_deg)).sum()) // self.group
+        self._hertz = self.merge(hertz) / self.group
+        self._basis = self.merge(cosines(head.terms, len(hertz)))
+        # From (1, raw cues) to (power, whitened axes); the power is then left to the normalisation.
+        self._boost = self.merge(
+            np.einsum("ijf,jk->ikf", whitener[1:, :, cues.usable_bins(head.settings)], cues.FROM_STOKES)
+        )
+        self._head = head
+        # The mean agreement (cells,) between one node's cues and every cell's. Talkers keep to a few nodes.
+        self.likeness = lru_cache(_REMEMBERED_NODES)(self._likeness)
+
+        nodes = self.lattice.nodes
+        coefficients, self.levels = head.expect(nodes)
+        self.cues = np.empty((len(nodes), 3, self._columns), np.float32)
+        for start in range(0, len(nodes), _BLOCK_NODES):
+            block = slice(start, start + _BLOCK_NODES)
+            self.cues[block] = self._expand(coefficients[block], nodes[block])
+
+    @cached_property
+    def cones(self) -> np.ndarray:
+        """The cells (cones, cells) in bands of lateral angle from right to left. Short rows repeat a cell."""
+        lateral = lateral_deg(self.lattice.nodes[self.lattice.centres])
+        band = np.round(lateral / CONE_DEG).astype(int)
+        members = [np.flatnonzero(band == each) for each in np.unique(band)]
+        return np.array([np.resize(cells, max(map(len, members))) for cells in members])
+
+    def _likeness(self, node: int) -> np.ndarray:
+        agreement = self.score(self.cues[node : node + 1], False)[0]
+        return agreement[self.lattice.centres] / self._columns
+
+    def merge(self, values: np.ndarray) -> np.ndarray:
+        """Values (..., usable bins) summed into columns."""
+        stop = self._columns * self.group
+        return sum(
+            (values[..., n : stop : self.group] for n in range(1, self.group)),
+            values[..., : stop : self.group],
+        )
+
+    def column_of(self, bins: np.ndarray) -> np.ndarray:
+        """The column of each usable bin; the number of columns for bins that have none."""
+        return np.minimum(bins // self.group, self._columns)
+
+    def score(self, vectors: np.ndarray, steady: bool, expected: np.ndarray | None = None) -> np.ndarray:
+        """Inner products (rows, nodes) of vectors (rows, 3, columns) with the cues, or with some of them."""
+        expected = self.cues if expected is None else expected
+        return steady_product(
+            vectors.reshape(len(vectors), -1), expected.reshape(len(expected), -1).T, steady
+        )
+
+    def _expand(self, coefficients: np.ndarray, toward: np.ndarray) -> np.ndarray:
+        aligned = (coefficients.reshape(-1, len(self._basis)) @ self._basis).reshape(len(toward), 3, -1)
+        raw = cues.delayed(cues.rescale(aligned), self._head.delay_s(toward), self._hertz)
+        return cues.rescale(np.einsum("ijf,njf->nif", self._boost[:, 1:], raw) + self._boost[:, 0])

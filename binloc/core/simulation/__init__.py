@@ -1,0 +1,1 @@
+"""Heads in rooms, scenes, and what recorders do to sound."""

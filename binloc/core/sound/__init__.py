@@ -1,1 +1,0 @@
-"""From samples to spectra, cues and sums, and from responses to samples."""

@@ -1,0 +1,98 @@
+"""From the sums of labelled takes to the aligned cues that the model is fitted to."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from binloc.core.features import cues, delay, hearing
+from binloc.core.features.stft import Settings
+from binloc.core.models.head import level_bands
+from binloc.core.space.directions import normalize
+from binloc.core.space.region import Region
+
+# A bin's cue is half trusted when its variance is this large; the rest comes from bins and takes nearby.
+HALF_TRUSTED_VARIANCE = 0.1
+_FILL_REACH_BINS, _FILL_NEIGHBOURS, _NEIGHBOUR_SHARE = 3, 4, 0.02
+# A cue also has this variance over its weight, so that bins with next to none are not trusted.
+_FAINT_VARIANCE = 0.1
+# The size of the cone at an ear, against that of the median plane.
+_EAR_CONE = 0.1
+# Levels further than this under a take's loudest band were not heard.
+_LEVEL_RANGE = 1e-8
+
+
+class Examples(NamedTuple):
+    """One row for each take."""
+
+    toward: np.ndarray  # (N, 3)
+    cues: np.ndarray  # (N, 3, usable bins) raw, of unit length
+    trust: np.ndarray  # (N, usable bins) from 0 to 1
+    delay_s: np.ndarray  # (N,) as measured
+    levels_db: np.ndarray  # (N, bands) about each take's mean
+
+    def select(self, which: np.ndarray) -> "Examples":
+        return Examples(*(field[which] for field in self))
+
+
+def diffuse_field(sums: np.ndarray, toward: np.ndarray) -> np.ndarray:
+    """The covariance (4, bins), of unit power, of all the takes' sources sounding at once."""
+    direct = sums[:, hearing.DIRECT]
+    weight = sums[:, hearing.WEIGHT, None]
+    power = np.abs(direct[:, :1] + direct[:, 1:2]) + cues.TINY
+    shares = np.minimum(direct / power, 1).clip(-1) * (weight / (weight + 1))
+    if Region.spanning(toward).is_arc:
+        # Each direction on an arc stands for a cone, and the cones near the ears are small.
+        shares *= (_EAR_CONE + np.hypot(toward[:, 0], toward[:, 2])[:, None, None]).astype(np.float32)
+    # A little uncorrelated sound stands in where nothing was heard.
+    total = shares.sum(axis=0) + np.array([1e-3, 1e-3, 0, 0], np.float32)[:, None]
+    return total / (total[0] + total[1])
+
+
+def examples(sums: np.ndarray, toward: np.ndarray, diffuse: np.ndarray, settings: Settings) -> Examples:
+    """Each take's direct sound: what remains of its sums (N, rows, bins) without the diffuse part."""
+    bins = cues.usable_bins(settings)
+    whitener, sums, hertz = cues.whitening(diffuse[:, bins]), sums[..., bins], settings.frequencies_hz[bins]
+    direct = cues.direct_cues(whitener, sums[:, hearing.DIRECT])
+    length = np.clip(cues.length(cues.whitened(whitener, sums[:, hearing.DIRECT])), 1e-3, 1)
+    scatter = (1 - length) / hearing.effective_frames(sums) + _FAINT_VARIANCE / (
+        sums[:, hearing.WEIGHT] + np.float32(1e-9)
+    )
+    trust = 1 / (1 + (scatter / length**2 / HALF_TRUSTED_VARIANCE).clip(max=1e9) ** 2)
+
+    power = np.einsum("cf,ncf->nf", whitener[0], sums[:, hearing.TOTAL]) @ level_bands(hertz)
+    levels = 10 * np.log10(
+        np.maximum(power, _LEVEL_RANGE * np.abs(power).max(axis=1, keepdims=True) + cues.TINY)
+    )
+    levels -= levels.mean(axis=1, keepdims=True)
+    return Examples(toward, direct, trust, delay.measure(direct, trust, hertz), levels)
+
+
+def aligned(seen: Examples, law: np.ndarray, frequencies_hz: np.ndarray) -> np.ndarray:
+    """The cues with the law's delay taken out."""
+    return cues.delayed(seen.cues, -delay.terms(seen.toward) @ law, frequencies_hz)
+
+
+class Sites(NamedTuple):
+    """Takes pooled by direction, with their unheard bins filled in."""
+
+    toward: np.ndarray  # (M, 3)
+    cues: np.ndarray  # (M, 3, usable bins) aligned
+    trust: np.ndarray  # (M, usable bins)
+    levels_db: np.ndarray  # (M, bands)
+
+
+def pool(seen: Examples, aligned_cues: np.ndarray, site_of: np.ndarray) -> Sites:
+    """Average the takes of each site, numbered from 0."""
+    order = np.argsort(site_of, kind="stable")
+    starts = np.flatnonzero(np.diff(site_of[order], prepend=-1))
+
+    def total(values: np.ndarray) -> np.ndarray:
+        return np.add.reduceat(values[order], starts)
+
+    toward, counts = normalize(total(seen.toward)), np.bincount(site_of)
+    weighted, trust = total(aligned_cues * seen.trust[:, None]), total(seen.trust)
+    nearest = np.argsort(-toward @ toward.T, axis=1)[:, 1 : 1 + _FILL_NEIGHBOURS]
+    around = weighted + _NEIGHBOUR_SHARE * weighted[nearest].sum(axis=1)
+    guess = cues.rescale(cues.smooth(around, _FILL_REACH_BINS))
+    filled = (weighted + np.maximum(1 - trust, 0)[:, None] * guess) / np.maximum(trust, 1)[:, None]
+    return Sites(toward, filled, np.minimum(trust, 1), total(seen.levels_db) / counts[:, None])

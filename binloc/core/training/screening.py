@@ -1,0 +1,101 @@
+"""Checking labels against the sound, before they can spoil a model."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from binloc.core.features import cues, delay
+from binloc.core.features.stft import Settings
+from binloc.core.models.search import AlignedFinder
+from binloc.core.space.directions import arc_deg, same_cone, unit
+from binloc.core.training.examples import Examples, aligned
+from binloc.core.training.fit import HeadFitter, squared_error
+from binloc.core.training.sides import trends_mirrored
+
+# A take is suspect if its delay or its cues miss by more than these amounts and these many times the usual.
+SUSPECT_DELAY_S, SUSPECT_DELAY_RATIO = 45e-6, 6.0
+SUSPECT_ERROR, SUSPECT_ERROR_RATIO = 0.15, 2.5
+MOST_SUSPECT_SHARE = 0.25
+# A suspect is convicted if the other takes place it this far from its label, where it fits this much
+# better. Or if it is nearly as far from its label's cues as chance, 2, and that is far worse than usual.
+ELSEWHERE_DEG, ELSEWHERE_RATIO = 7.0, 2.5
+SAME_CONE_ERROR = 0.375
+NOWHERE_ERROR, NOWHERE_RATIO = 1.2, 4.0
+# Any head wider than a few centimetres delays the far ear by more than this.
+LEAST_HEAD_DELAY_S = 150e-6
+_LEAST_SPREAD, _LOW_HZ = 0.2, 600.0
+
+
+class Misfit(NamedTuple):
+    """A take that does not sound like its label, and where it does sound from, if anywhere."""
+
+    take: int
+    toward: np.ndarray | None
+
+
+def mirrored(seen: Examples) -> bool:
+    """Whether sound labelled as from the left is louder or earlier in the right ear."""
+    lean = np.sum(seen.cues[:, 0] * seen.trust, axis=1) / (seen.trust.sum(axis=1) + 1e-9)
+    return trends_mirrored(seen.toward[:, 1], 20 / np.log(10) * lean, Settings.rate_hz * seen.delay_s)
+
+
+def timeless(fitter: HeadFitter) -> bool:
+    """Whether a head shades its ears and yet delays neither."""
+    toward = fitter.sites.toward
+    reach_s = (delay.terms(toward) @ fitter.law).std() / (toward[:, 1].std() + 1e-9)
+    return bool(toward[:, 1].std() > _LEAST_SPREAD and reach_s < LEAST_HEAD_DELAY_S and fitter.is_head)
+
+
+def inverted(fitter: HeadFitter) -> bool:
+    """Whether a head hears low sounds in opposite phase at its two ears, as none does."""
+    low = fitter.frequencies_hz < _LOW_HZ
+    return bool(fitter.is_head and np.sum(fitter.sites.cues[:, 1, low] * fitter.sites.trust[:, low]) < 0)
+
+
+def skew_deg(fitter: HeadFitter) -> float:
+    """The lateral angle whose delay a head gives to straight ahead, if that was recorded."""
+    ahead, left, right = delay.terms(unit([0, 10, -10])) @ fitter.law
+    covered = fitter.region.azimuth_beyond(np.array(0.0)) <= 0
+    return float(20 * ahead / (left - right)) if fitter.is_head and covered and left > right else 0.0
+
+
+def misfits(fitter: HeadFitter, seen: Examples, sums: np.ndarray, components: int) -> list[Misfit]:
+    """The takes that the others contradict."""
+    left_out = (fitter.sites.cues - fitter.process.residuals)[fitter.site_of]
+    error = _error(fitter, seen, left_out)
+    miss_s = np.abs(seen.delay_s - delay.terms(seen.toward) @ fitter.law)
+    usual = float(np.median(error))
+    doubt = np.maximum(
+        error / (SUSPECT_ERROR + SUSPECT_ERROR_RATIO * usual),
+        miss_s / max(SUSPECT_DELAY_S, SUSPECT_DELAY_RATIO * float(np.median(miss_s))),
+    )
+    suspects = np.argsort(-doubt)[: min(int(MOST_SUSPECT_SHARE * len(doubt)), np.count_nonzero(doubt > 1))]
+    if not len(suspects):
+        return []
+
+    judge = fitter.on(seen.select(np.setdiff1d(np.arange(len(doubt)), suspects)))
+    head, accused = judge.fit(components), seen.select(suspects)
+    heard = AlignedFinder(head, judge.region).infer(sums[suspects], certain=True).toward
+    there, here = (
+        _error(judge, accused._replace(toward=toward), head.aligned_cues(toward))
+        for toward in (heard, accused.toward)
+    )
+    elsewhere = (arc_deg(heard, accused.toward) > ELSEWHERE_DEG) & (
+        here > ELSEWHERE_RATIO * np.maximum(there, usual / 2)
+    )
+    elsewhere &= (here > SUSPECT_ERROR + usual) & (there < NOWHERE_ERROR / 2 + usual)
+    # Round a cone the cues differ little, so a rough patch of the head could pass for a wrong label.
+    elsewhere &= ~same_cone(heard, accused.toward) | (here > SAME_CONE_ERROR + usual)
+    nowhere = here > max(NOWHERE_ERROR, NOWHERE_RATIO * usual)
+    found = [
+        Misfit(int(suspects[n]), heard[n] if elsewhere[n] else None)
+        for n in np.flatnonzero(elsewhere | nowhere)
+    ]
+    return sorted(found, key=lambda misfit: misfit.take)
+
+
+def _error(fitter: HeadFitter, seen: Examples, expected: np.ndarray) -> np.ndarray:
+    """Each take's mean squared distance from aligned cues (N, 3, usable bins)."""
+    own = cues.rescale(aligned(seen, fitter.law, fitter.frequencies_hz))
+    error = squared_error(fitter, own, expected, seen.toward)
+    return np.sum(error * seen.trust, axis=1) / (seen.trust.sum(axis=1) + 1e-9)

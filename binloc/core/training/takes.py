@@ -1,0 +1,149 @@
+"""Reducing a training recording, or an impulse response, to the sums of its source alone."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from binloc.core.features import cues, hearing
+from binloc.core.features.stft import POWER_FLOOR, Settings, from_stft
+from binloc.core.models import classic
+from binloc.core.simulation.responses import Responses, in_blocks
+
+# Takes are judged this much at a time, which is long enough to hold both sound and pause.
+PIECE_S = 20.0
+# Power is averaged over this many frames and bins on each side before loud and quiet are told apart.
+_REACH_FRAMES, _REACH_BINS = 2, 2
+# The background of a bin is its mean wherever the power is near this quantile or under it.
+QUIET_QUANTILE, QUIET_MARGIN = 0.2, 1.8
+# A cell counts once it is this many times the background.
+SOUNDING_RATIO = 3.0
+# A take has pauses if, for this long, a few bins are far above their background. Otherwise it is steady
+# sound, and all of it is the source.
+LOUD_RATIO, LOUD_BINS, LOUD_S = 8.0, 3, 0.25
+# Beside onsets, which are the cleanest, every sounding bin counts for this much.
+SOUNDING_WEIGHT = 0.5
+# A response is kept from before its onset until the head and shoulders have rung out, and fades before
+# most of the room arrives.
+BEFORE_S, KEPT_S, FADE_S, ONSET_SHARE = 0.002, 0.006, 0.006, 0.2
+# What a measured response counts for, in weights and in frames: as much as a long clean take.
+_RESPONSE_WEIGHT, _RESPONSE_FRAMES = 1000.0, 50.0
+# A file is taken for a response if it peaks this early and its second half holds this little.
+_EARLY_S, _TAIL_SHARE, _FEWEST_FRAMES = 0.06, 0.02, 4
+
+
+class Take(NamedTuple):
+    """What is kept of one recording, or of a span of it."""
+
+    sums: np.ndarray  # (rows, bins)
+    has_pauses: bool
+    like_response: bool
+
+
+class _Piece(NamedTuple):
+    sums: np.ndarray
+    has_pauses: bool
+    steady: np.ndarray  # (4, bins) its quiet spectra
+    scale: np.ndarray  # (bins,) what `sums` holds of a steady spectrum
+
+
+def from_pieces(
+    pieces: Iterable[np.ndarray], settings: Settings, background: np.ndarray | None = None, raw: bool = False
+) -> Take | None:
+    """The sounding part of spectra (4, frames, bins), less the background: as given, or from the pauses.
+
+    With `raw`, the sums have the extra rows that the closed-form methods need.
+    """
+    reduced: list[_Piece] = []
+    like_response = False
+    for spectra in pieces:
+        like_response = not reduced and _like_response(spectra[:2].sum(axis=(0, 2)), settings)
+        reduced.append(_piece(spectra, settings, background, raw))
+    if not reduced:
+        return None
+    sounding = [piece for piece in reduced if piece.has_pauses]
+    steady = [piece for piece in reduced if not piece.has_pauses]
+    # A steady piece is the source if it is far above the quietest piece, which is then the background.
+    quietest = min((piece.steady for piece in reduced), key=_typical_power)
+    loud = [
+        piece for piece in steady if _typical_power(piece.steady) > SOUNDING_RATIO * _typical_power(quietest)
+    ]
+    if background is None:
+        for piece in loud:
+            piece.sums[hearing.DIRECT] -= quietest * piece.scale
+    return Take(
+        np.sum([piece.sums for piece in sounding + loud or steady], axis=0),
+        bool(sounding or loud),
+        like_response,
+    )
+
+
+def _typical_power(spectra: np.ndarray) -> float:
+    return float(np.exp(np.log(spectra[0] + spectra[1] + POWER_FLOOR).mean(dtype=np.float64)))
+
+
+def _piece(spectra: np.ndarray, settings: Settings, background: np.ndarray | None, raw: bool) -> _Piece:
+    scale, power = hearing.Listener(settings).weigh(spectra)
+    around = cues.smooth(cues.smooth(power, _REACH_BINS), _REACH_FRAMES, axis=0)
+    rank = int(QUIET_QUANTILE * len(around))
+    quiet = (around <= QUIET_MARGIN * np.partition(around, rank, axis=0)[rank]).astype(np.float32)
+    steady = np.einsum("tf,ctf->cf", quiet, spectra) / np.maximum(quiet.sum(axis=0), 1)
+    loud = around > LOUD_RATIO * cues.smooth(steady[0] + steady[1] + POWER_FLOOR, _REACH_BINS)
+    loud_frames = np.count_nonzero(loud[:, cues.usable_bins(settings)].sum(axis=1) >= LOUD_BINS)
+    has_pauses = loud_frames * settings.hop_s >= LOUD_S
+    if background is None:
+        background = steady * has_pauses
+
+    # Bins that hold only the window's leakage, as above a low-pass filter, are as empty as background.
+    least = SOUNDING_RATIO * cues.smooth(background[0] + background[1], _REACH_BINS)
+    least += hearing.FAR_LEAKAGE * power[:, 2:].mean(axis=0).max() + 10 * POWER_FLOOR
+    sounding = np.maximum(1 - least / np.maximum(around, POWER_FLOOR), 0)
+    counted = (scale + SOUNDING_WEIGHT / np.maximum(around, power)) * sounding
+    sums, total = hearing.reduce(spectra, counted, power), counted.sum(axis=0)
+    sums[hearing.DIRECT] -= background * total
+    sums[hearing.TOTAL] -= background * len(power)
+    if raw:
+        heard = (scale * power > classic.HEARD_WEIGHT) & (sounding > 0)
+        sums = np.concatenate([sums, classic.ilpd_sums(spectra, heard)])
+    return _Piece(sums, bool(has_pauses), steady, total)
+
+
+def _like_response(energy: np.ndarray, settings: Settings) -> bool:
+    if len(energy) < _FEWEST_FRAMES:
+        return True
+    early = energy.argmax() * settings.hop_s < _EARLY_S
+    return bool(early and energy[len(energy) // 2 :].sum() < _TAIL_SHARE * energy.sum())
+
+
+def response_spectra(responses: Responses, settings: Settings) -> np.ndarray:
+    """The spectra (measurements, 4, bins) of the direct sound, at the settings' frequencies."""
+    rate_hz = responses.rate_hz
+    time_s = np.arange(-round(2 * BEFORE_S * rate_hz), round((KEPT_S + FADE_S) * rate_hz)) / rate_hz
+    fade = np.clip(np.minimum((time_s + 2 * BEFORE_S) / BEFORE_S, (KEPT_S + FADE_S - time_s) / FADE_S), 0, 1)
+    hertz = settings.frequencies_hz
+    heard = hertz < cues.HIGHEST_SHARE * rate_hz / 2 + 1e-6
+    transform = np.exp(-2j * np.pi * np.outer(time_s, hertz)) * np.sin(np.pi / 2 * fade[:, None]) ** 2 * heard
+    transform = transform.astype(np.complex64).view(np.float32)
+    spectra = []
+    for ir in in_blocks(responses.ir):
+        height = np.abs(ir).max(axis=1)
+        onset = np.argmax(height >= ONSET_SHARE * height.max(axis=1, keepdims=True), axis=1)
+        padded = np.pad(ir.astype(np.float32), ((0, 0), (0, 0), (round(2 * BEFORE_S * rate_hz), len(time_s))))
+        cut = np.take_along_axis(padded, (onset[:, None] + np.arange(len(time_s)))[:, None], axis=2)
+        stft = (cut.reshape(-1, len(time_s)) @ transform).view(np.complex64).reshape(len(ir), 2, -1)
+        spectra.append(from_stft(stft.transpose(1, 0, 2)).transpose(1, 0, 2))
+    return np.concatenate(spectra)
+
+
+def response_sums(spectra: np.ndarray, raw: bool = False) -> np.ndarray:
+    """Sums (measurements, rows, bins), as though each response had been heard long and clean."""
+    power = spectra[:, 0] + spectra[:, 1]
+    weight = _RESPONSE_WEIGHT * (power > hearing.FAR_LEAKAGE * power.max(axis=1, keepdims=True))
+    sums = np.ones((len(spectra), hearing.ROWS, spectra.shape[2]), np.float32)
+    sums[:, hearing.DIRECT] = spectra * (weight / (power + cues.TINY))[:, None]
+    sums[:, hearing.WEIGHT], sums[:, hearing.SQUARES] = weight, weight**2 / _RESPONSE_FRAMES
+    sums[:, hearing.TOTAL] = spectra
+    if raw:
+        frames = spectra.transpose(1, 0, 2)[:, :, None]
+        sums = np.concatenate([sums, classic.ilpd_sums(frames, weight[:, None] > 0)], axis=1)
+    return sums

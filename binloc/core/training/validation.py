@@ -1,0 +1,177 @@
+"""Cross-validation over directions: it chooses the number of components, and calibrates the radius."""
+
+import dataclasses
+from collections.abc import Callable
+from functools import cache
+
+import numpy as np
+
+from binloc.core.answers import metrics
+from binloc.core.answers.inference import Finder, Inference, widened
+from binloc.core.answers.posterior import RADIUS_SHARE
+from binloc.core.features.stft import Settings
+from binloc.core.models import classic
+from binloc.core.models.head import searched
+from binloc.core.models.model import Model
+from binloc.core.models.search import AlignedFinder
+from binloc.core.space import clusters
+from binloc.core.space.directions import arc_deg, lateral_deg, same_cone
+from binloc.core.space.region import Region
+from binloc.core.training.examples import Examples
+from binloc.core.training.fit import HeadFitter
+from binloc.errors import BinlocError
+from binloc.gllim import Gllim
+
+# More components cost start-up time and file size for little gain.
+MOST_COMPONENTS = 600
+# The numbers of components that are tried, per direction. The aligned method fits kriged points, so it
+# can have more components than takes.
+ALIGNED_PER_DIRECTION, CLASSIC_PER_DIRECTION = (0.5, 1, 2, 4), (0, 1 / 48, 1 / 24, 1 / 12, 1 / 6, 1 / 3)
+# The fewest components whose held-out loss is within this of the best are taken.
+LOSS_TOLERANCE = 1.02
+# The aligned posterior knows its rare large errors, and needs blur only for the usual small ones. Nine in
+# ten of those are within 1.8 times their median; and a take held out is twice as far from the others as a
+# source in use is, which makes its error about 2.5 times as large.
+BLUR_PER_MEDIAN = 0.72
+# On a head whose radius holds 90% in use, three held-out errors in four are within this many radii. Heads
+# that do better or worse get a sharper or flatter posterior, within limits, since the sample is small.
+USUAL_ERROR_RATIO, TEMPER_POWER, TEMPER_RANGE = 1.2, 1.5, (0.5, 1.7)
+# Each take has hundreds of cues, so this many held out are enough to choose by.
+ENOUGH_TO_CHOOSE = 30
+# No label is more exact than this.
+LEAST_BLUR_DEG = 0.5
+# A model must cut the error of a blind guess to this share, in direction or from left to right.
+CHANCE_SHARE = 0.6
+
+
+def validated(
+    fitter: HeadFitter, seen: Examples, sums: np.ndarray, method: str, components: int | None, seed: int
+) -> Model:
+    """A model of all the takes, if those held out in turn show that it does better than chance."""
+    toward, region, settings = seen.toward, fitter.region, fitter.settings
+    folds = clusters.folds(toward, region, np.random.default_rng(seed))
+    if method == "aligned":
+        chosen, finders = _validate_aligned(fitter, seen, folds, components)
+        head = fitter.fit(chosen)
+        mixture = head.gllim
+    else:
+        head = None
+        chosen, finders = _validate_closed_form(sums, toward, settings, region, folds, method, components)
+        mixture = _closed_form(sums, toward, settings, method, chosen)
+    truth = np.concatenate([toward[fold] for fold in folds])
+    held_out = [finder.infer(sums[fold], certain=True) for finder, fold in zip(finders, folds, strict=True)]
+    blur_deg, scores = _calibrate(held_out, truth, head is not None)
+    _check_skill(scores, toward)
+    if head is not None and not region.is_arc:
+        head = dataclasses.replace(head, temper=_temper(held_out, truth))
+    return Model(method, settings, mixture, head, toward, region, blur_deg, scores)
+
+
+def aligned_choices(fitter: HeadFitter) -> list[int]:
+    # The components also cover the margins that are searched.
+    count = len(fitter.sites.toward) * searched(fitter.region).size / fitter.region.size
+    return sorted(
+        {2 * int(np.clip(share * count, 4, MOST_COMPONENTS) / 2) for share in ALIGNED_PER_DIRECTION}
+    )
+
+
+def _fewest(choices: list[int], loss: Callable[[int], float]) -> int:
+    losses = np.array([loss(count) for count in choices]) if len(choices) > 1 else np.zeros(1)
+    return choices[int(np.argmax(losses <= LOSS_TOLERANCE * losses.min()))]
+
+
+def _validate_aligned(
+    fitter: HeadFitter, seen: Examples, folds: list[np.ndarray], components: int | None
+) -> tuple[int, list[Finder]]:
+    """The number of components that best predicts held-out cues, and each fold's finder with that many."""
+    choices = [components] if components else aligned_choices(fitter)
+    fitters = [fitter.on(seen.select(~fold)) for fold in folds]
+    head_of = cache(lambda fold, count: fitters[fold].fit(count))
+    deciding = folds[: 1 + int(np.searchsorted(np.cumsum(np.sum(folds, axis=1)), ENOUGH_TO_CHOOSE))]
+
+    def loss(count: int) -> float:
+        # A source in use lies halfway between a direction held out and one trained on, so both count.
+        held_out = sum(
+            fitters[n].loss(head_of(n, count), seen.select(fold)) for n, fold in enumerate(deciding)
+        )
+        others = seen.select(np.flatnonzero(~folds[0])[:: 1 + len(folds[0]) // clusters.ENOUGH_HELD_OUT])
+        return held_out / np.sum(deciding) + fitters[0].loss(head_of(0, count), others) / len(others.toward)
+
+    chosen = _fewest(choices, loss)
+    return chosen, [AlignedFinder(head_of(n, chosen), fitter.region) for n in range(len(folds))]
+
+
+def _closed_form(
+    sums: np.ndarray, toward: np.ndarray, settings: Settings, method: str, components: int
+) -> Gllim:
+    if method == "lookup":
+        return classic.lookup(sums, toward, settings)
+    return classic.fit(sums, toward, settings, components)
+
+
+def _validate_closed_form(
+    sums: np.ndarray,
+    toward: np.ndarray,
+    settings: Settings,
+    region: Region,
+    folds: list[np.ndarray],
+    method: str,
+    components: int | None,
+) -> tuple[int, list[Finder]]:
+    """The number of components that best locates held-out takes, and each fold's finder with that many."""
+    choices = sorted(
+        {int(np.clip(share * len(toward), 1, MOST_COMPONENTS // 2)) for share in CLASSIC_PER_DIRECTION}
+    )
+    choices = [components or 1] if components or method == "lookup" else choices
+    finders: dict[int, list[Finder]] = {count: [] for count in choices}
+    for count in choices:
+        for fold in folds:
+            mixture = _closed_form(sums[~fold], toward[~fold], settings, method, count)
+            finders[count].append(classic.ClosedFormFinder(mixture, settings, region, 0, method == "lookup"))
+
+    def loss(count: int) -> float:
+        trials = zip(finders[count], folds, strict=True)
+        return sum(arc_deg(each.infer(sums[fold], True).toward, toward[fold]).sum() for each, fold in trials)
+
+    chosen = _fewest(choices, loss)
+    return chosen, finders[chosen]
+
+
+def _calibrate(held_out: list[Inference], truth: np.ndarray, aligned: bool) -> tuple[float, metrics.Scores]:
+    """The blur that the radius needs, and the held-out scores with it."""
+    found = np.concatenate([each.toward for each in held_out])
+    radius = np.concatenate([each.own_radius_deg for each in held_out])
+    error = arc_deg(found, truth)
+    if aligned:
+        needed = BLUR_PER_MEDIAN * float(np.median(error))
+    else:
+        # These posteriors say little of their own error, so the blur has to hold nine takes in ten.
+        lacking = np.sort(np.cbrt(np.maximum(error**3 - radius**3, 0)))
+        needed = 1.001 * float(lacking[min(len(error), int(np.ceil(RADIUS_SHARE * (len(error) + 1)))) - 1])
+    blur_deg = max(LEAST_BLUR_DEG, needed)
+    return blur_deg, metrics.score(truth, found, widened(radius, blur_deg))
+
+
+def _temper(held_out: list[Inference], truth: np.ndarray) -> float:
+    """How much to sharpen the posterior, from how the held-out errors compare with their radii."""
+    error = arc_deg(np.concatenate([each.toward for each in held_out]), truth)
+    radius = np.concatenate([each.own_radius_deg for each in held_out])
+    ratio = np.quantile(np.hypot(error, LEAST_BLUR_DEG / 2) / np.hypot(radius, LEAST_BLUR_DEG / 2), 3 / 4)
+    return float(np.clip((USUAL_ERROR_RATIO / ratio) ** TEMPER_POWER, *TEMPER_RANGE))
+
+
+def _check_skill(scores: metrics.Scores, toward: np.ndarray) -> None:
+    some = toward[:: 1 + len(toward) // 300]
+    guess = float(arc_deg(some[:, None], some).mean())
+    lateral_guess = float(np.abs(lateral_deg(some)[:, None] - lateral_deg(some)).mean())
+    if scores.mean_error > CHANCE_SHARE * guess and scores.lateral_error >= CHANCE_SHARE * lateral_guess:
+        remedy = (
+            "On the median plane the two ears hear nearly the same: add takes from the left and right"
+            if same_cone(toward, np.zeros(3)).all()
+            else "Check that each label belongs to its recording, that the channels are the same way round "
+            "in all of them, that both microphones work, and that the source is louder than the background"
+        )
+        raise BinlocError(
+            f"the model does little better than chance: {scores.mean_error:.0f} degrees off on held-out "
+            f"directions, against {guess:.0f} for a guess. {remedy}"
+        )
