@@ -64,3 +64,17 @@ def delayed(ir: np.ndarray, delay_samples: np.ndarray) -> np.ndarray:
         block[:] = np.fft.irfft(np.fft.rfft(ir[rows], taps) * turn, taps)
         start = rows.stop
     return shifted
+
+
+def fast_length(samples: int) -> int:
+    """An even length, at least this, whose FFT is quick."""
+    return min(factor << max(1, (-(-samples // factor) - 1).bit_length()) for factor in (1, 3, 5, 9))
+
+
+def convolve(dry: np.ndarray, ir: np.ndarray) -> np.ndarray:
+    """A sound (samples,) through a response (ear, tap), tail included, as (ear, samples)."""
+    samples = len(dry) + ir.shape[-1] - 1
+    size = fast_length(samples)
+    # numpy's FFT is fast in float32 only with this norm.
+    spectrum = np.fft.rfft(ir, size, norm="ortho") * (np.fft.rfft(dry, size, norm="ortho") * size**0.5)
+    return np.fft.irfft(spectrum, size, norm="ortho")[:, :samples]
