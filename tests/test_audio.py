@@ -13,7 +13,8 @@ from hypothesis import strategies as st
 
 from binloc.errors import BinlocError, UsageError
 from binloc.io import audio, wav_writer
-from binloc.io.audio import open_any, open_audio, read_any, read_audio, writing_audio
+from binloc.io.audio import open_any, open_audio, read_any, read_audio
+from binloc.io.wav_writer import writing_audio
 
 RATE = 16000
 PCM = np.random.default_rng(0).integers(-20000, 20000, (40000, 2)).astype("<i2")
@@ -120,6 +121,48 @@ def test_flac_of_unknown_length_is_read_to_its_end(read, caplog):
     assert not caplog.text
 
 
+@pytest.mark.parametrize("subtype", ["PCM_16", "PCM_24", "FLOAT"])
+@pytest.mark.parametrize("format", ["W64", "CAF"])
+def test_the_headers_that_sox_repeats_on_a_pipe_are_not_sound(read, caplog, format, subtype):
+    header, content = (encoded(samples, subtype, format) for samples in (SOUND[:0], SOUND))
+    np.testing.assert_array_equal(read(2 * header + content[len(header) :] + header), SOUND)
+    np.testing.assert_array_equal(read(2 * header + content[len(header) :]), SOUND)
+    assert not caplog.text
+
+
+def test_caf_of_unknown_length_is_read_to_its_end(read, caplog):
+    content = encoded(format="CAF").replace(
+        b"data" + struct.pack(">q", PCM.nbytes + 4), b"data" + b"\xff" * 8
+    )
+    assert b"data\xff" in content
+    np.testing.assert_array_equal(read(content), SOUND)
+    assert not caplog.text
+
+
+@pytest.mark.parametrize("rate", [8000, 22050, 44100, 48000])
+@pytest.mark.parametrize("tag", [b"", b"ID3\4\0\0\0\0\1\2" + bytes(130)])
+@pytest.mark.parametrize("loud_first", [True, False])
+def test_variable_rate_mp3_of_unknown_length_is_read_whole(read, caplog, rate, tag, loud_first):
+    fade = np.arange(len(SOUND))[:, None] < 8000
+    content = encoded(SOUND * (fade == loud_first), None, "MP3", rate, bitrate_mode="VARIABLE")
+    whole = read(content)
+    # The first frame holds the length, and how much the encoder put before the sound.
+    samples = read(tag + content[content.index(content[:2], content.index(b"LAME") + 36) :])
+    np.testing.assert_allclose(samples[576:][: len(SOUND)], whole, atol=1e-6)
+    assert not caplog.text
+
+
+def in_four_bytes(words):
+    content = bytearray(encoded(np.zeros(words.shape), "PCM_32")[:44] + words.astype("<u4").tobytes())
+    content[34] = 24
+    return bytes(content)
+
+
+@pytest.mark.parametrize("mask", [0xFFFFFFFF, 0xFFFFFF])
+def test_alsa_keeps_24_bits_in_the_low_three_of_four_bytes(read, mask):
+    np.testing.assert_array_equal(read(in_four_bytes(PCM.astype(np.int64) << 8 & mask)), SOUND)
+
+
 @pytest.mark.parametrize("before", [chunk(b"bext", b"odd"), chunk(b"bext", b"odd")[:-1]])
 def test_metadata_is_not_sound(read, caplog, before):
     content = wav(before=before, after=chunk(b"LIST", b"x" * 9000)) + b"ID3" + bytes(9000)
@@ -164,6 +207,7 @@ REFUSED = {
     "2000 channels, over the limit": lambda: wav(channels=2000),
     "rate of 10 Hz": lambda: encoded(rate=10),
     "more than 1000 chunks": lambda: wav(before=chunk(b"JUNK", b"") * 1000),
+    "not in the low three": lambda: in_four_bytes(PCM.astype(np.int64) << 16),
     "concatenated": lambda: wav() * 2,
     "joined from several": lambda: encoded(subtype=None, format="MP3") * 2,
     "cannot be decoded past": lambda: with_hole(encoded(format="FLAC")),

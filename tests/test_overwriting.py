@@ -10,11 +10,11 @@ import soundfile
 from sofa_files import write_sofa
 
 import binloc as api
-from binloc.io.audio import writing_audio
 from binloc.io.hdf5 import writing
 from binloc.io.labels import Label, write_labels
 from binloc.io.overwriting import refuse_overwrite
 from binloc.io.tables import text_output
+from binloc.io.wav_writer import writing_audio
 from binloc.steps.render import render_file, render_folder
 
 KINDS = ("features", "model", "posterior", "wav", "sound", "picture", "table", "labels")

@@ -1,27 +1,16 @@
-"""Audio from a file or a pipe, as checked blocks of float32 samples."""
+"""Audio from a file, a pipe or an array, as checked blocks of float32 samples."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from numbers import Real
 from typing import Protocol
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from binloc.errors import BinlocError, UsageError
 from binloc.io.source import HDF5_SIGNATURE, PathLike, Source, open_source
 from binloc.io.wav import open_wav
-from binloc.io.wav_writer import writing_audio
-
-__all__ = [
-    "Audio",
-    "Channels",
-    "array_audio",
-    "decoding",
-    "open_any",
-    "open_audio",
-    "read_any",
-    "read_audio",
-    "writing_audio",
-]
 
 Channels = tuple[int, int]
 """The left ear's channel and the right ear's, counted from 1."""
@@ -214,16 +203,19 @@ class _Array:
             yield block if dtype.kind == "f" else block / -np.iinfo(dtype).min
 
 
-def array_audio(samples: np.ndarray, rate_hz: int, name: str) -> Audio:
-    """Samples (n, 2) in memory, under the same checks as a file. int16 and int32 are taken as PCM."""
-    samples = np.asarray(samples)
-    if samples.ndim != 2 or samples.shape[1] != 2:
+def array_audio(samples: ArrayLike, rate_hz: float, name: str) -> Audio:
+    """Samples (n, channels) in memory, under the same checks as a file. int16 and int32 are taken as PCM."""
+    if not isinstance(rate_hz, Real) or not float(rate_hz).is_integer():
+        raise BinlocError(f"{name}: has a rate of {rate_hz!r:.40} Hz. Give a whole number.")
+    try:
+        array = np.asarray(samples)
+    except ValueError as error:
+        raise BinlocError(f"{name}: has rows of different lengths. Give (samples, channels).") from error
+    if array.ndim != 2 or not 0 < array.shape[1] <= max(2, len(array)):
         raise BinlocError(
-            f"{name}: has the shape {samples.shape}, and a direction needs two channels. "
-            "Give an array of shape (samples, 2), the left ear first."
+            f"{name}: has the shape {array.shape}, and a direction needs two channels. "
+            "Give an array of shape (samples, channels), by default with the left ear first."
         )
-    if samples.dtype.kind != "f" and samples.dtype not in (np.int16, np.int32):
-        raise BinlocError(f"{name}: holds {samples.dtype}. Give floats with full scale at 1, int16 or int32.")
-    if not float(rate_hz).is_integer():
-        raise BinlocError(f"{name}: has a rate of {rate_hz} Hz. Give a whole number.")
-    return Audio(name, _Array(samples, int(rate_hz)), live=False)
+    if array.dtype.kind != "f" and array.dtype not in (np.int16, np.int32):
+        raise BinlocError(f"{name}: holds {array.dtype}. Give floats with full scale at 1, int16 or int32.")
+    return Audio(name, _Array(array, int(rate_hz)), live=False)

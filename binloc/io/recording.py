@@ -95,5 +95,5 @@ def first_extraction(paths: Iterable[str]) -> Extracted | None:
 def from_samples(
     samples: np.ndarray, rate_hz: int, settings: Settings | None = None, channels: Channels | None = None
 ) -> Recording:
-    """Samples (n, 2) in memory, by default the left ear and then the right."""
+    """Samples (n, channels) in memory, by default the left ear and then the right."""
     return _AudioRecording(array_audio(samples, rate_hz, "array"), settings, channels)

@@ -1,31 +1,41 @@
-"""Every audio format but uncompressed WAV, decoded by libsndfile."""
+"""Every audio format but uncompressed WAV, decoded by libsndfile.
+
+A program that writes to a pipe cannot go back to put the length in its header. libsndfile then refuses or
+misreads CAF and W64, and stops at a guess in MP3, so it is given a copy with the header completed.
+"""
 
 import logging
 import os
 import re
 import shlex
+import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import PurePath
+from typing import BinaryIO, NamedTuple
 
 import numpy as np
 import soundfile
 
 from binloc.errors import BinlocError
-from binloc.io import signatures
 from binloc.io.source import Source
 
 logger = logging.getLogger(__name__)
 
+_MP3 = rb"\xff[\xe2-\xe5\xf2-\xf5\xfa-\xfd]"
+_READ_FROM_PIPES = re.compile(rb"fLaC|OggS|FORM|caff|riff|RIF[FX]|\.snd|NIST|ID3|" + _MP3)
+_AAC = re.compile(rb"....ftyp|\xff[\xf1\xf9]", re.DOTALL)
 # libsndfile shortens a cut file's length to what is there, and says so only in its log.
 _SHORTENED = re.compile(r"^ *(?:data|SSND|riff|Data Size) *: (\d+) \(should be (\d+)\)", re.MULTILINE)
-_UNKNOWN_FRAMES = 1 << 62
-# Sizes from here up stand for "unknown": sox writes this one in AIFF.
+# Lengths from here up stand for "unknown". This is two months at 192 kHz.
+_UNKNOWN_FRAMES = 1 << 40
+# So do sizes from here up: sox writes this one in AIFF.
 _PLACEHOLDER_BYTES = 0x7F000000
-# The length of an MP3 may be an estimate from its size.
-_MP3_LENGTH_TOLERANCE = 0.98
 # What may follow a compressed stream without being taken for sound.
 _MAX_TAG_BYTES = 4096
+# Where the samples of a W64 or CAF file start at the latest. Apple and libsndfile pad headers to 4 KiB.
+_MAX_HEADER_BYTES = 1 << 16
+_W64_DATA = b"data\xf3\xac\xd3\x11\x8c\xd1\x00\xc0\x4f\x8e\xdb\x8a"
 
 
 class _Sequential(soundfile.SoundFile):
@@ -42,7 +52,9 @@ class Decoded:
         self.subtype: str = sound.subtype
         self.rate_hz: int = sound.samplerate
         self.channel_count: int = sound.channels
-        self.frames: int | None = sound.frames if sound.frames < _UNKNOWN_FRAMES else None
+        # Layers I and II declare no length, so theirs is a guess.
+        known = sound.frames < _UNKNOWN_FRAMES and self.subtype not in ("MPEG_LAYER_I", "MPEG_LAYER_II")
+        self.frames: int | None = sound.frames if known else None
         self._sound, self._source, self._descriptor = sound, source, descriptor
 
     def blocks(self, block_frames: int) -> Iterator[np.ndarray]:
@@ -63,21 +75,19 @@ class Decoded:
     def _check_end(self, done: int, failed: bool) -> None:
         name, done_s = self._source.name, done / self.rate_hz
         unread = os.fstat(self._descriptor).st_size - os.lseek(self._descriptor, 0, os.SEEK_CUR)
-        # libsndfile stops without an error after the first of chained streams, and at its guess of the
-        # length of an MP3 that declares none.
+        # libsndfile stops without an error after the first of chained streams.
         if (failed and unread > 0) or (self.format in ("MP3", "OGG") and unread > _MAX_TAG_BYTES):
             raise BinlocError(
-                f"{name}: cannot be decoded past {done_s:.3f} s: it is damaged, joined from several files "
-                f"or of unknown length. Convert it: {_conversion(self._source)}"
+                f"{name}: cannot be decoded past {done_s:.3f} s: it is damaged or joined from several "
+                f"files. Convert it: {_conversion(self._source)}"
             )
         if done and (failed or self._is_cut_short(done)):
             logger.warning("%s: is truncated: it breaks off after %.3f s. Using what is there.", name, done_s)
 
     def _is_cut_short(self, done: int) -> bool:
         log = self._sound.extra_info
-        expected = (self.frames or 0) * (_MP3_LENGTH_TOLERANCE if self.format == "MP3" else 1)
         return (
-            done < expected
+            done < (self.frames or 0)
             or "without an End-Of-Stream" in log
             or any(int(found) < int(size) < _PLACEHOLDER_BYTES for size, found in _SHORTENED.findall(log))
         )
@@ -87,16 +97,20 @@ class Decoded:
 def open_sndfile(source: Source) -> Iterator[Decoded]:
     """Open an input, spooling it first if it is a pipe."""
     name, head = source.name, source.peek(0, 12)
-    if signatures.AAC.match(head):
+    if _AAC.match(head):
         raise BinlocError(f"{name}: is M4A or AAC, which binloc does not read. Run: {_conversion(source)}")
     # Headerless sound from a microphone would fill the disk if it were spooled.
-    if source.live and not signatures.SNDFILE.match(head):
+    if source.live and not _READ_FROM_PIPES.match(head):
         raise BinlocError(
             f"{name}: starts with {head!r}, which is no audio format that is read from a pipe. "
             "Send WAV with its header, as `sox IN -t wav -` and `ffmpeg -i IN -f wav -` do."
         )
+    file = source.whole()
+    if repair := (_sized_header if head.startswith((b"riff", b"caff")) else _xing_header)(file):
+        file.seek(repair.start)
+        file = source.spool(repair.header, file, len(repair.header) + repair.size)
     # libsndfile gets a descriptor of its own, since it closes the one it is given when it fails.
-    descriptor = os.dup(source.whole().fileno())
+    descriptor = os.dup(file.fileno())
     os.lseek(descriptor, 0, os.SEEK_SET)
     try:
         sound = _Sequential(descriptor)
@@ -107,6 +121,69 @@ def open_sndfile(source: Source) -> Iterator[Decoded]:
         ) from error
     with sound:
         yield Decoded(sound, source, descriptor)
+
+
+class _Repair(NamedTuple):
+    """A complete header, and the bytes of the file that belong after it."""
+
+    header: bytes
+    start: int
+    size: int
+
+
+def _sized_header(file: BinaryIO) -> _Repair | None:
+    """For W64 or CAF from a pipe. ffmpeg's CAF declares -1 bytes.
+
+    SoX writes its header again each time that it would have gone back: before the samples, and after them.
+    """
+    head, end = _at(file, 0, _MAX_HEADER_BYTES), file.seek(0, os.SEEK_END)
+    is_caf = head.startswith(b"caff")
+    # The chunk's name and size, and in CAF a count of edits.
+    chunk = re.search(
+        rb"data(\0{7}\x04|\xff{8})...." if is_caf else re.escape(_W64_DATA) + b"(.{8})", head, re.DOTALL
+    )
+    if not chunk:
+        return None
+    header = bytearray(head[: chunk.end()])
+    start = len(header)
+    if head.startswith(head[:16], start):
+        start += len(header)
+        end -= len(header) * (_at(file, max(start, end - len(header)), 16) == head[:16])
+    elif not (is_caf and chunk[1] == b"\xff" * 8):
+        return None
+    size = max(0, end - start)
+    if is_caf:
+        struct.pack_into(">q", header, chunk.start(1), 4 + size)
+    else:
+        struct.pack_into("<q", header, chunk.start(1), len(chunk[0]) + size)
+        struct.pack_into("<q", header, 16, len(header) + size)
+    return _Repair(bytes(header), start, size)
+
+
+def _xing_header(file: BinaryIO) -> _Repair | None:
+    """For MP3 that declares no length: a first frame that declares the greatest, so that all is decoded."""
+    start = 0
+    while len(frame := _at(file, start, 40)) == 40 and frame.startswith(b"ID3"):
+        start += 10 + sum(byte << 7 * place for place, byte in enumerate(frame[9:5:-1]))
+    # Eleven set bits, two for the version, and 01 for layer III.
+    if len(frame) < 40 or frame[0] != 0xFF or frame[1] & 0xE6 != 0xE2:
+        return None
+    version, rate_index, is_mono = frame[1] >> 3 & 3, frame[2] >> 2 & 3, frame[3] >> 6 == 3
+    side_bytes = ((17, 9), (32, 17))[version == 3][is_mono]
+    if rate_index == 3 or frame[4 + side_bytes :].startswith((b"Xing", b"Info")):
+        return None
+    # A frame with room for the tag: 64 kbit/s in MPEG-1, and 32 in versions 2 and 2.5, whose rates are lower.
+    bit_rate_index, scale = {3: (5, 2), 2: (4, 1)}.get(version, (4, 2))
+    frame_bytes = 144 * 32000 * scale // (44100, 48000, 32000)[rate_index]
+    header = bytes([0xFF, frame[1] | 1, bit_rate_index << 4 | rate_index << 2, frame[3]])
+    tag = b"Xing" + struct.pack(">II", 1, 2**31 - 1)
+    size = file.seek(0, os.SEEK_END) - start
+    return _Repair((header + bytes(side_bytes) + tag).ljust(frame_bytes, b"\0"), start, size)
+
+
+def _at(file: BinaryIO, offset: int, size: int) -> bytes:
+    file.seek(offset)
+    return file.read(size)
 
 
 def _conversion(source: Source) -> str:

@@ -62,18 +62,15 @@ class Source:
 
     def whole(self) -> BinaryIO:
         """All of the input as a file with a descriptor. A pipe is spooled to a nameless one."""
-        if not self.live:
-            return cast(BinaryIO, self._file)
-        try:
+        return self.spool(bytes(self._peeked), self._file) if self.live else cast(BinaryIO, self._file)
+
+    def spool(self, head: bytes, rest: io.BufferedIOBase | BinaryIO, size: int | None = None) -> BinaryIO:
+        """`head` and what is left of `rest`, cut to `size`, in a file that lasts as long as this input."""
+        with spooling(self.name):
             spool = self._stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
-            spool.write(self._peeked)
-            shutil.copyfileobj(self._file, spool)
-            spool.flush()
-        except OSError as error:
-            raise BinlocError(
-                f"{self.name}: cannot be copied to a temporary file ({error.strerror}). "
-                "Set TMPDIR to a folder with room."
-            ) from error
+            spool.write(head)
+            shutil.copyfileobj(rest, spool)
+            spool.truncate(size)
         return spool
 
 
@@ -96,6 +93,18 @@ def open_source(path: PathLike, name: str | None = None) -> Iterator[Source]:
         if not source.peek(0, 1):
             raise BinlocError(f"{name}: is empty. Check the step that should have written it.")
         yield source
+
+
+@contextmanager
+def spooling(name: str) -> Iterator[None]:
+    """Turn a failure to write a temporary copy of an input into an error that names it."""
+    try:
+        yield
+    except OSError as error:
+        raise BinlocError(
+            f"{name}: cannot be copied to a temporary file ({error.strerror}). "
+            "Set TMPDIR to a folder with room."
+        ) from error
 
 
 @contextmanager

@@ -12,7 +12,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from binloc.errors import BinlocError
-from binloc.io import signatures
 from binloc.io.source import Source
 
 logger = logging.getLogger(__name__)
@@ -33,6 +32,7 @@ MAX_CHUNKS = 1000
 # Less than this after the declared end is padding, and too short to matter if it is sound.
 _SLACK_BYTES = 4096
 
+_SIGNATURE = re.compile(rb"(RIF[FX]|RF64|BW64)....WAVE", re.DOTALL)
 _CHUNK_OR_TAG = re.compile(rb"\0?([A-Za-z][A-Za-z0-9 _]{3}...\0|ID3|TAG|APETAGEX)", re.DOTALL)
 
 
@@ -87,6 +87,8 @@ class Wav:
         order, width = self.byte_order, self.sample_bytes
         if self.subtype in ("FLOAT", "DOUBLE"):
             return np.frombuffer(data, f"{order}f{width}", count).astype(f"f{width}")
+        if self.subtype == "PCM_24" and width == 4:
+            return self._low_24_bits(np.frombuffer(data, f"{order}i4", count)) * np.float32(2.0**-23)
         if width == 1:
             samples = np.frombuffer(data, np.uint8, count) - np.float32(128)
         elif width == 3:
@@ -101,6 +103,13 @@ class Wav:
         samples *= np.float32(2.0 ** (1 - 8 * width))
         return samples
 
+    def _low_24_bits(self, words: np.ndarray) -> np.ndarray:
+        """ALSA's S24_LE, whose spare top byte repeats the sign or is zero."""
+        samples = words << 8 >> 8
+        if ((samples != words) & (words >> 24 != 0)).any():
+            raise _damaged(self.source, "gives 24 bits in 4 bytes, and the samples are not in the low three")
+        return samples.astype(np.float32)
+
     def _check_tail(self, metadata_bytes: int, declared_s: float) -> None:
         """Let no sound after the declared end be lost in silence."""
         while metadata_bytes > 0 and (data := self.source.read(min(metadata_bytes, 1 << 20))):
@@ -108,7 +117,7 @@ class Wav:
         tail = b""
         while len(tail) < _SLACK_BYTES and (data := self.source.read(_SLACK_BYTES)):
             tail += data
-        if signatures.WAV.search(tail):
+        if _SIGNATURE.search(tail):
             raise BinlocError(
                 f"{self.source.name}: another WAV file follows the first, as when files are concatenated. "
                 "Give them one at a time, or join them with sox."
@@ -125,7 +134,7 @@ class Wav:
 def open_wav(source: Source) -> Wav | None:
     """Read the header. None if this is not WAV, or is compressed."""
     head = source.peek(0, 12)
-    if not signatures.WAV.match(head):
+    if not _SIGNATURE.match(head):
         return None
     order = ">" if head.startswith(b"RIFX") else "<"
     chunks = _chunks(source, order)
@@ -140,7 +149,10 @@ def open_wav(source: Source) -> Wav | None:
     if tag not in (PCM, IEEE_FLOAT):
         return None
     width = -(-bits // 8)
-    if (tag, width) not in SUBTYPES or not channel_count or frame_bytes != channel_count * width:
+    subtype = SUBTYPES.get((tag, width))
+    if subtype == "PCM_24" and frame_bytes == 4 * channel_count:
+        width = 4
+    if not subtype or not channel_count or frame_bytes != channel_count * width:
         raise _damaged(source, f"gives {channel_count} channels of {bits} bits in {frame_bytes} bytes")
 
     (riff_size,) = struct.unpack_from(f"{order}I", head, 4)
@@ -153,7 +165,6 @@ def open_wav(source: Source) -> Wav | None:
     else:
         # Some writers let the 32-bit size wrap round.
         declared = size + (max(0, (source.size or 0) - start - size) >> 32 << 32)
-    subtype = SUBTYPES[tag, width]
     return Wav(
         source, container, subtype, rate_hz, channel_count, width, order, start, declared, 8 + riff_size
     )

@@ -15,11 +15,12 @@ from binloc.core.space import spacing
 from binloc.core.space.directions import angles, arc_deg, unit
 from binloc.core.training.sides import mirrored
 from binloc.errors import BinlocError, UsageError
-from binloc.io.audio import MAX_RATE_HZ, MIN_RATE_HZ, Channels, writing_audio
+from binloc.io.audio import MAX_RATE_HZ, MIN_RATE_HZ, Channels
 from binloc.io.labels import Label, read_labels, write_labels
 from binloc.io.labels.label import in_convention
 from binloc.io.overwriting import content_of, refuse_overwrite
 from binloc.io.source import STANDARD_STREAM, PathLike
+from binloc.io.wav_writer import writing_audio
 from binloc.steps import remedies
 from binloc.steps.dry import dry_files, loaded
 from binloc.steps.heads import SHEET_NAME, head_files, is_folder, read_responses

@@ -3,7 +3,7 @@
 import logging
 import os
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, nullcontext
+from contextlib import ExitStack
 from pathlib import PurePosixPath
 from typing import Literal, NamedTuple
 
@@ -18,13 +18,13 @@ from binloc.core.models.model import Model
 from binloc.core.separation.steering import talkers_toward
 from binloc.core.space.directions import unit
 from binloc.errors import UsageError
-from binloc.io.audio import Channels, array_audio, writing_audio
+from binloc.io.audio import Channels
 from binloc.io.model import load_model
 from binloc.io.overwriting import refuse_overwrite
-from binloc.io.replay import Replay, replaying
 from binloc.io.source import PathLike
+from binloc.io.wav_writer import writing_audio
 from binloc.steps.locate import Localizer
-from binloc.steps.sounds import Sound
+from binloc.steps.sounds import Replay, Sound, replaying
 
 # Not a plain "-1": a recording of the user's could have that name, and pass for a stale output.
 _SUFFIX = ".source{}.wav"
@@ -72,7 +72,7 @@ class Separator:
 
     def separate(self, sound: Sound) -> Separation:
         """The sources of one recording, in memory. With none, both `locations` and `sounds` are empty."""
-        with self._opened(sound) as replay:
+        with replaying(sound, self._localizer.channels) as replay:
             found = _sources(self._locate(replay))
             sounds = np.empty((len(found), replay.audio.samples_read, 2), np.float32)
             done = 0
@@ -83,7 +83,7 @@ class Separator:
 
     def write(self, task: Task) -> list[tuple[Location, str | None]]:
         """Write each source of one recording, in bounded memory. Gives its rows, each with its file."""
-        with self._opened(task.path) as replay, ExitStack() as stack:
+        with replaying(task.path, self._localizer.channels) as replay, ExitStack() as stack:
             rows = self._locate(replay)
             found = _sources(rows)
             outputs = task.outputs[: len(found)]
@@ -96,17 +96,6 @@ class Separator:
             os.remove(stale)
             logger.info("%s: removed, as it was left by a run that found more sources", stale)
         return list(zip(rows, outputs or [None], strict=True))
-
-    def _opened(self, sound: Sound) -> AbstractContextManager[Replay]:
-        channels = self._localizer.channels
-        if isinstance(sound, np.ndarray):
-            raise UsageError("to separate samples, give them with their rate, as the pair (samples, rate_hz)")
-        if not isinstance(sound, tuple):
-            return replaying(sound, channels)
-        audio, again = (array_audio(*sound, "array") for _ in range(2))
-        audio.choose(channels)
-        again.choose(channels)
-        return nullcontext(Replay(audio, audio.blocks(), again.blocks()))
 
     def _locate(self, replay: Replay) -> list[Location]:
         audio, settings = replay.audio, self._head.settings
