@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from sofa_files import RATE, pulses, write_sofa
 
+import binloc
 from binloc.core.space.directions import unit
 from binloc.errors import BinlocError
 from binloc.io.sofa import describe_sofa, read_sofa
@@ -30,6 +31,15 @@ SAME = {
         "SourcePosition": ([[a, 0, 1] for a in np.radians(AZIMUTHS)], {"Units": "radian, radian, metre"})
     },
     "no distances": {"SourcePosition": ([[a, 0, 0] for a in AZIMUTHS], SPHERICAL)},
+    "some distances": {"SourcePosition": (np.c_[AZIMUTHS, [0] * 4, [0, 1.4, 0, 0]], SPHERICAL)},
+    "lists of one string": {
+        "attributes": {key: [text] for key, text in [("Conventions", "SOFA"), ("DataType", "FIR")]},
+        "SourcePosition": (2 * unit(AZIMUTHS), {"Type": ["cartesian"], "Units": np.array([b"metre"])}),
+    },
+    "a source at the origin of the room": {
+        "SourcePosition": ([[90, 0, 0]], SPHERICAL),
+        "ListenerPosition": (-2 * unit(AZIMUTHS), CARTESIAN),
+    },
     "bare": dict.fromkeys(
         ["Data_Delay", "ListenerPosition", "ListenerView", "ListenerUp", "EmitterPosition"]
     ),
@@ -95,6 +105,63 @@ def test_several_emitters_round_a_turning_listener(sofa, data_type, axis):
     assert later.tolist() == [[0, 0], [0, 0], [0, 5]] * 2
 
 
+@pytest.mark.parametrize(
+    ("source", "distance_m", "expected_deg"),
+    [(SPHERICAL, 1.5, AZIMUTHS), (CARTESIAN, 1.5, AZIMUTHS), (SPHERICAL, 0.5, [0, 9.896, 26.565, -26.565])],
+)
+def test_emitters_of_a_source_left_at_its_default(sofa, caplog, source, distance_m, expected_deg):
+    path = sofa(
+        attributes={"DataType": "FIRE"},
+        Data_IR=pulses(AZIMUTHS).swapaxes(0, 1)[None],
+        SourcePosition=([[0, 0, 1]], source),
+        EmitterPosition=(distance_m * unit(AZIMUTHS)[..., None], CARTESIAN),
+    )
+    assert read_sofa(path).toward == pytest.approx(unit(np.array(expected_deg)), abs=1e-4)
+    assert "SourcePosition is 0 0 1" in caplog.text
+
+
+def spectra(hrtf, hz):
+    stored = {"Data_Real": hrtf.real, "Data_Imag": hrtf.imag, "N": hz}
+    return {"attributes": {"DataType": "TF"}, "Data_IR": None, "Data_SamplingRate": None} | stored
+
+
+@pytest.mark.parametrize("as_solved", [False, True])
+def test_spectra_become_the_same_responses(sofa, kemar, as_solved):
+    ir = kemar.ir[::180, :, :160]
+    hrtf, hz = np.fft.rfft(ir), np.fft.rfftfreq(160, 1 / RATE)
+    if as_solved:
+        # Time zero at the head's centre, the other sign of phase, and nothing at 0 Hz.
+        centred = np.roll(ir, -np.abs(ir[0, 0]).argmax(), axis=2)
+        hrtf, hz = np.fft.rfft(centred).conj()[..., 1:], hz[1:]
+    head = read_sofa(sofa(**spectra(hrtf, hz)))
+    peaks = np.abs(head.ir).argmax(axis=2)
+    assert head.rate_hz == RATE and 8 <= peaks.min() < peaks.max() < 40
+    shift = peaks[0, 0] - np.abs(ir[0, 0]).argmax()
+    assert head.ir == pytest.approx(np.roll(ir, shift, axis=2), abs=0.02 if as_solved else 1e-6)
+
+
+def test_spectra_of_bare_pulses_keep_their_order_and_lose_their_gaps(sofa):
+    hrtf = np.fft.rfft(pulses(AZIMUTHS))
+    hrtf[0, 0, 5] = np.nan
+    head = read_sofa(sofa(**spectra(hrtf, np.fft.rfftfreq(64, 1 / RATE))))
+    assert head.ir == pytest.approx(pulses(AZIMUTHS[1:]), abs=1e-6)
+
+
+def test_filter_sections_are_applied_in_turn_with_their_delays(sofa):
+    sos = np.tile([1, 0.5, 0, 1, 0, 0, 2, 0, 0, 2, -1, 0], (4, 2, 1))
+    head = read_sofa(sofa(attributes={"DataType": "SOS"}, Data_IR=None, Data_SOS=sos, Data_Delay=[[0, 2]]))
+    assert head.ir[3, :, :5] == pytest.approx(
+        np.array([[1, 1, 0.5, 0.25, 0.125], [0, 0, 1, 1, 0.5]]), abs=1e-6
+    )
+
+
+def test_a_dense_head_is_thinned_for_training(monkeypatch):
+    monkeypatch.setattr("binloc.steps.train.MOST_TAKES", 500)
+    monkeypatch.setattr("binloc.steps.train.THINNED_DEG", 30)
+    model = binloc.train("kemar", method="lookup")
+    assert 30 < model.components < 50
+
+
 def test_near_field_goes_only_where_there_is_a_far_one(sofa):
     positions = [[30, 0, 0.25], [30.1, 0, 1.5], [30, 0, 3], [90, 0, 0.25], [90, 0, 0.5]]
     head = read_sofa(sofa(Data_IR=pulses([0] * 5), SourcePosition=(positions, SPHERICAL)))
@@ -119,10 +186,13 @@ def test_channels_choose_among_receivers(sofa):
 
 
 REFUSED = {
-    "spectra": (
-        {"attributes": {"SOFAConventions": "SimpleFreeFieldHRTF", "DataType": "TF"}},
-        "SimpleFreeFieldHRTF",
+    "harmonic spectra": (
+        {"attributes": {"SOFAConventions": "FreeFieldHRTF", "DataType": "TF-E"}},
+        "FreeFieldHRTF",
     ),
+    "octaves": (spectra(np.ones((4, 2, 4)), [1000, 2000, 4000, 8000]), "even steps"),
+    "too few frequencies": (spectra(np.ones((4, 2, 4)), [0, 8000]), "2 frequencies"),
+    "part of a section": ({"attributes": {"DataType": "SOS"}, "Data_SOS": np.ones((4, 2, 7))}, "Data.SOS"),
     "headphones": ({"attributes": {"SOFAConventions": "SimpleHeadphoneIR"}}, "SimpleHeadphoneIR"),
     "no positions": ({"SourcePosition": None}, "SimpleFreeFieldHRIR.*at the listener"),
     "default positions": ({"SourcePosition": ([[0, 0, 1]], SPHERICAL)}, "one place"),

@@ -168,7 +168,9 @@ def _plain(value: Any) -> Any:
     if isinstance(value, np.ndarray | np.generic):
         value = value.tolist()
     if isinstance(value, list):
-        return [_plain(item) for item in value]
+        items = [_plain(item) for item in value]
+        # netCDF4 stores text as a list of one string.
+        return items[0] if len(items) == 1 and isinstance(items[0], str) else items
     if isinstance(value, str):
         value = value.encode(errors="surrogateescape")
     if not isinstance(value, bytes):

@@ -11,8 +11,8 @@ import h5py
 import numpy as np
 
 from binloc.core.simulation.responses import Responses, delayed
-from binloc.core.space.directions import angles, normalize
-from binloc.core.space.poses import far_field
+from binloc.core.space.directions import angles, normalize, unit
+from binloc.core.space.poses import axes, far_field, to_local, to_room
 from binloc.errors import BinlocError
 from binloc.io.audio import MAX_RATE_HZ, MIN_RATE_HZ, USUAL_CHANNELS, Channels, checked_channels
 from binloc.io.builtin import resolve
@@ -26,25 +26,33 @@ from binloc.io.hdf5 import (
     read_array,
     reading,
 )
-from binloc.io.sofa_positions import MAX_POSITION_VALUES, source_positions_m
 from binloc.io.source import PathLike
 
 log = logging.getLogger(__name__)
 
 # The densest published sets have some 65,000.
 MAX_RESPONSES = 500_000
+# Three coordinates for each of some millions of responses.
+MAX_POSITION_VALUES = 1 << 24
 # Between the earliest response and the latest: 340 m of air.
 MAX_DELAY_S = 1.0
 # Beyond any unit that responses are stored in, and small enough to square in float32.
 _MAX_AMPLITUDE = 1e12
 # A source this close to the head's centre has no direction.
 _LEAST_DISTANCE_M = 1e-3
-_FIR_TYPES = ("FIR", "FIRE", "FIR-E")
+# Filter sections ring for ever. A head's response has died away by then.
+_SECTIONS_RING_S = 0.02
+# Room before the earliest peak of responses that were stored as spectra, for the ringing that leads up to it.
+_LEAD_S = 0.001
+# The sign of the phase is judged on this many measurements, with notches filled in below this share.
+_SIGN_MEASUREMENTS = 200
+_DEEPEST_NOTCH = 1e-4
+# Symmetric pulses tie, and keep the usual sign. In 150 published heads the right one wins by over a tenth.
+_SIGN_MARGIN = 1.02
+_ORIGIN, _AHEAD, _UP = np.zeros((1, 3)), np.array([[1.0, 0, 0]]), np.array([[0, 0, 1.0]])
 # Their impulse responses are of headphones or of a loudspeaker, not of a listener.
 _NOT_DIRECTIONAL = ("headphone", "directivity")
-_WHAT_IS_READ = (
-    "Give a file of impulse responses by direction, such as SimpleFreeFieldHRIR or SingleRoomSRIR."
-)
+_WHAT_IS_READ = "Give a file of responses by direction, such as SimpleFreeFieldHRIR or SingleRoomSRIR."
 _CREDITS = {
     "database": "DatabaseName",
     "listener": "ListenerShortName",
@@ -129,44 +137,123 @@ def _opened(name: str) -> Iterator[h5py.File]:
 
 def _contents(file: h5py.File, name: str) -> _Contents:
     convention = str(attribute(file, "SOFAConventions", "")) or "unnamed"
-    data_type = str(attribute(file, "DataType", "")).strip().upper() or "FIR"
-    if data_type not in _FIR_TYPES or any(word in convention.lower() for word in _NOT_DIRECTIONAL):
+    data_type = _text(file, "DataType").upper() or "FIR"
+    if data_type not in _READERS or any(word in convention.lower() for word in _NOT_DIRECTIONAL):
         raise BinlocError(
-            f"{name}: has the convention {convention} ({data_type} data), which holds no directional "
-            f"impulse responses. {_WHAT_IS_READ}"
+            f"{name}: has the convention {convention} ({data_type} data), which binloc does not "
+            f"read. {_WHAT_IS_READ}"
         )
     if "ListenerRotation" in file:
         raise BinlocError(
             f"{name}: gives its directions by ListenerRotation, from a draft of {convention}. "
             "Load and save it with the SOFA Toolbox, which upgrades it."
         )
-    ir = _impulse_responses(file, data_type)
+    ir, rate_hz = _READERS[data_type](file)
+    if ir.shape[0] * ir.shape[1] > MAX_RESPONSES:
+        raise Unusable(f"holds {ir.shape[0] * ir.shape[1]} responses, over the limit of {MAX_RESPONSES}")
     measurements, emitters, receivers, taps = ir.shape
     return _Contents(
         convention,
         ir.reshape(-1, receivers, taps),
         _delays(file, measurements, emitters, receivers).reshape(-1, receivers),
-        source_positions_m(file, measurements, emitters).reshape(-1, 3),
-        _rate_hz(file),
+        _source_positions_m(file, name, measurements, emitters).reshape(-1, 3),
+        rate_hz,
     )
 
 
-def _impulse_responses(file: h5py.File, data_type: str) -> np.ndarray:
-    """Data.IR as (measurement, emitter, receiver, tap)."""
+def _from_impulse_responses(file: h5py.File) -> tuple[np.ndarray, int]:
     shape = numeric_dataset(file, "Data.IR").shape
     if len(shape) not in (3, 4) or 0 in shape:
         raise Unusable(f"Data.IR has the shape {shape}, not (measurements, receivers, samples)")
     ir = read_array(file, "Data.IR")
     if ir.ndim == 3:
-        ir = ir[:, None]
-    else:
-        # The standard moved the emitters from the third axis to the last, and files mix up the two names.
-        emitters = numeric_dataset(file, "EmitterPosition").shape[:1]
-        last = data_type == "FIR-E" if shape[2] == shape[3] else shape[3:] == emitters
-        ir = np.moveaxis(ir, 3 if last else 2, 1)
-    if ir.shape[0] * ir.shape[1] > MAX_RESPONSES:
-        raise Unusable(f"Data.IR has the shape {shape}, over the limit of {MAX_RESPONSES} responses")
-    return ir
+        return ir[:, None], _rate_hz(file)
+    # The standard moved the emitters from the third axis to the last, and files mix up the two names.
+    emitters = numeric_dataset(file, "EmitterPosition").shape[:1]
+    last = _text(file, "DataType") == "fir-e" if shape[2] == shape[3] else shape[3:] == emitters
+    return np.moveaxis(ir, 3 if last else 2, 1), _rate_hz(file)
+
+
+def _from_spectra(file: h5py.File) -> tuple[np.ndarray, int]:
+    real, imaginary = (read_array(file, key, MAX_ITEMS // 2) for key in ("Data.Real", "Data.Imag"))
+    hz = read_array(file, "N", MAX_POSITION_VALUES).ravel().astype(float)
+    if real.ndim != 3 or 0 in real.shape or real.shape != imaginary.shape or real.shape[2] != len(hz):
+        raise Unusable(
+            f"Data.Real and Data.Imag have the shapes {real.shape} and {imaginary.shape}, "
+            f"not (measurements, receivers, {len(hz)} frequencies)"
+        )
+    lacks_dc = bool(hz[0] > 0)
+    even_hz = np.linspace(0, hz[-1], len(hz) + lacks_dc)[int(lacks_dc) :]
+    if len(hz) < 2 or not MIN_RATE_HZ <= 2 * hz[-1] <= MAX_RATE_HZ or not np.allclose(hz, even_hz, atol=0.5):
+        raise Unusable(
+            f"N holds {len(hz)} frequencies from {hz[0]:g} to {hz[-1]:g} Hz, and impulse responses need "
+            f"even steps from 0 Hz, or from one step above it, to at least {MIN_RATE_HZ // 2} Hz"
+        )
+    hrtf = np.empty(real.shape, np.complex64)
+    with np.errstate(all="ignore"):
+        hrtf.real, hrtf.imag = real, imaginary
+        # Silence is left out later, and until then does not spoil the sums over all responses.
+        hrtf[~(np.abs(hrtf) < _MAX_AMPLITUDE).all(axis=2)] = 0
+    if lacks_dc:
+        hrtf = np.concatenate([np.abs(hrtf[..., :1]), hrtf], axis=2)
+    rate_hz = round(2 * hz[-1])
+    ir = np.fft.irfft(hrtf.conj() if _runs_backward(hrtf) else hrtf)
+    return _causal(ir, round(_LEAD_S * rate_hz))[:, None], rate_hz
+
+
+def _runs_backward(hrtf: np.ndarray) -> bool:
+    """Whether phase has the opposite sign, as in Mesh2HRTF's spectra. Nothing in a file says so.
+
+    An ear's response is nearly its minimum-phase filter, delayed. With that phase taken out, the right sign
+    leaves the sharper pulse.
+    """
+    hrtf = hrtf[:: -(-len(hrtf) // _SIGN_MEASUREMENTS)]
+    magnitude = np.abs(hrtf).astype(float)
+    cepstrum = np.fft.irfft(np.log(magnitude + _DEEPEST_NOTCH * magnitude.max() + 1 / _MAX_AMPLITUDE))
+    taps = cepstrum.shape[2]
+    undo = np.exp(-1j * np.fft.rfft(2 * cepstrum[..., : taps // 2], taps).imag)
+    forward, backward = (np.square(np.fft.irfft(h * undo)).max(axis=2).sum() for h in (hrtf, hrtf.conj()))
+    return bool(backward > _SIGN_MARGIN * forward)
+
+
+def _causal(ir: np.ndarray, lead_samples: int) -> np.ndarray:
+    """Periodic responses (measurement, receiver, tap), all rotated alike so that none starts at the end.
+
+    Phase that is measured from the head's centre puts the near ear before time zero.
+    """
+    taps, envelope = ir.shape[2], np.abs(ir).max(axis=1)
+    loudest = envelope.max(axis=0).argmax()
+    peaks = envelope.argmax(axis=1)[envelope.any(axis=1)]
+    earliest = loudest + ((peaks - loudest + taps // 2) % taps - taps // 2).min(initial=0)
+    return np.roll(ir, min(lead_samples, taps // 4) - earliest, axis=2)
+
+
+def _from_sections(file: h5py.File) -> tuple[np.ndarray, int]:
+    # Slow to import, and few files get this far.
+    from scipy.signal import sosfilt
+
+    sos, rate_hz = read_array(file, "Data.SOS").astype(float), _rate_hz(file)
+    if sos.ndim != 3 or 0 in sos.shape or sos.shape[2] % 6:
+        raise Unusable(f"Data.SOS has the shape {sos.shape}, not (measurements, receivers, 6 x sections)")
+    impulse = np.eye(1, round(_SECTIONS_RING_S * rate_hz))[0]
+    if sos[..., 0].size * len(impulse) > MAX_ITEMS:
+        raise Unusable(f"Data.SOS has the shape {sos.shape}, over the limit of {MAX_ITEMS} samples")
+    filters = sos.reshape(-1, sos.shape[2] // 6, 6)
+    with np.errstate(all="ignore"):
+        filters /= filters[..., 3:4].copy()
+        filters[..., 3] = 1
+        ir = np.array([sosfilt(sections, impulse).astype(np.float32) for sections in filters])
+    return ir.reshape(len(sos), 1, sos.shape[1], -1), rate_hz
+
+
+# By DataType. Each gives impulse responses (measurement, emitter, receiver, tap) and their rate.
+_READERS = {
+    "FIR": _from_impulse_responses,
+    "FIRE": _from_impulse_responses,
+    "FIR-E": _from_impulse_responses,
+    "TF": _from_spectra,
+    "SOS": _from_sections,
+}
 
 
 def _delays(file: h5py.File, measurements: int, emitters: int, receivers: int) -> np.ndarray:
@@ -235,3 +322,88 @@ def _usable(name: str, contents: _Contents, ir: np.ndarray, delay: np.ndarray) -
             "%s: left out %d near-field responses that were also measured farther off", name, (~far).sum()
         )
     return keep[far]
+
+
+def _source_positions_m(file: h5py.File, name: str, measurements: int, emitters: int) -> np.ndarray:
+    """Each emitter's place (measurement, emitter, 3) in the head's frame; NaN where that is undefined."""
+    listener = _rows(file, "ListenerPosition", measurements, _ORIGIN)[:, None]
+    source = _rows(file, "SourcePosition", measurements, _ORIGIN, bearing=not listener.any())[:, None]
+    offsets = _emitter_offsets(file, measurements, emitters, bearing=not (source.any() or listener.any()))
+    # Many files leave the source's orientation as zeros, which matters only if an emitter is off its centre.
+    if offsets.any():
+        if "SourcePosition" in file and (read_array(file, "SourcePosition") == [0, 0, 1]).all():
+            # Emitters that are all farther out than that 1 m stand round the listener, not on a loudspeaker.
+            unset = (np.linalg.norm(offsets, axis=-1) > 1 - _LEAST_DISTANCE_M).all()
+            source = np.zeros_like(source) if unset else source
+            log.warning(
+                "%s: SourcePosition is 0 0 1, its default, so EmitterPosition may be meant from there or "
+                "from the origin. Taking it from %s; check the directions with `binloc info`",
+                name,
+                "the origin" if unset else "there",
+            )
+        source = source + to_room(offsets, _frame(file, "Source", measurements)[:, None])
+    seen = to_local(source - listener, _frame(file, "Listener", measurements)[:, None])
+    return np.broadcast_to(seen, (measurements, emitters, 3))
+
+
+def _frame(file: h5py.File, owner: str, measurements: int) -> np.ndarray:
+    view, up = f"{owner}View", f"{owner}Up"
+    ahead = _rows(file, view, measurements, _AHEAD, bearing=True)
+    # Up has its View's type by the standard, but files with a spherical View often keep the default 0 0 1.
+    if up not in file or np.array_equal(np.unique(read_array(file, up, MAX_POSITION_VALUES), axis=0), _UP):
+        above = _UP
+    else:
+        above = _rows(file, up, measurements, _UP, bearing=True, like=view)
+    return axes(ahead if ahead.any() else _AHEAD, above if above.any() else _UP)
+
+
+def _rows(
+    file: h5py.File, key: str, measurements: int, default: np.ndarray, bearing: bool = False, like: str = ""
+) -> np.ndarray:
+    """Cartesian vectors (1 or measurement, 3)."""
+    if key not in file:
+        return default
+    values = np.atleast_2d(read_array(file, key, MAX_POSITION_VALUES))
+    if values.shape not in ((1, 3), (measurements, 3)):
+        raise Unusable(f"{key} has the shape {values.shape}, not (1, 3) or ({measurements}, 3)")
+    return _cartesian(
+        values, file[like if like in file and "Type" not in file[key].attrs else key], key, bearing
+    )
+
+
+def _emitter_offsets(file: h5py.File, measurements: int, emitters: int, bearing: bool) -> np.ndarray:
+    """Cartesian vectors (1 or measurement, 1 or emitter, 3) in the frame of the source."""
+    key = "EmitterPosition"
+    if key not in file:
+        return _ORIGIN[None]
+    values = np.atleast_3d(np.atleast_2d(read_array(file, key, MAX_POSITION_VALUES)))
+    if emitters == 1 and len(values) > 1:
+        # The drivers of one loudspeaker, which sounded together.
+        return _ORIGIN[None]
+    if values.shape not in ((emitters, 3, 1), (emitters, 3, measurements)):
+        raise Unusable(f"{key} has the shape {values.shape}, and the responses have {emitters} emitters")
+    return _cartesian(values.transpose(2, 0, 1), file[key], key, bearing)
+
+
+def _cartesian(values: np.ndarray, described: h5py.Dataset, key: str, bearing: bool) -> np.ndarray:
+    """With `bearing`, spherical rows count for their angles even if their distance was left at zero."""
+    values = np.where(np.isfinite(values), values, np.nan).astype(float)
+    kind, units = _text(described, "Type"), _text(described, "Units")
+    if not kind:
+        angular = "deg" in units or "rad" in units or (not units and key == "SourcePosition")
+        kind = "spherical" if angular else "cartesian"
+    if kind == "cartesian":
+        return values
+    if kind != "spherical":
+        raise Unusable(f"{key} has the type {kind!r}, and only cartesian and spherical positions are read")
+    azimuth, elevation, distance = np.moveaxis(values, -1, 0)
+    if "rad" in units:
+        azimuth, elevation = np.degrees(azimuth), np.degrees(elevation)
+    if bearing and values.any():
+        given = distance[distance > 0]
+        distance = np.where(distance == 0, np.median(given) if len(given) else 1, distance)
+    return unit(azimuth, elevation) * distance[..., None]
+
+
+def _text(node: h5py.HLObject, key: str) -> str:
+    return str(attribute(node, key, "")).strip().lower()

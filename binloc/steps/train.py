@@ -13,6 +13,7 @@ from binloc.core.features.stft import Settings
 from binloc.core.models.model import METHODS, Model
 from binloc.core.simulation.responses import Responses
 from binloc.core.space.directions import angles, unit
+from binloc.core.space.spacing import spaced
 from binloc.core.training import pipeline, takes
 from binloc.core.training.validation import MOST_COMPONENTS
 from binloc.errors import BinlocError, UsageError
@@ -29,6 +30,8 @@ from binloc.steps.takes import Takes, Watcher, abridged, read_takes
 
 # Training holds about 40 kB for each take.
 MOST_TAKES = 50_000
+# A denser set of responses is thinned to this spacing: some 10,000 directions, finer than a head needs.
+THINNED_DEG = 2.0
 # A set is taken for impulse responses when over this share of it looks so; a few such takes are mishaps.
 RESPONSE_SHARE = 0.8
 # In frames longer than this, an ordinary take can look as short and as sudden as an impulse response.
@@ -158,9 +161,15 @@ def _check_count(count: int) -> None:
 
 
 def _responses(responses: Responses, settings: Settings, raw: bool) -> _Material:
-    _check_count(len(responses.ir))
+    used = np.arange(len(responses.ir))
+    if len(used) > MOST_TAKES:
+        used = spaced(responses.toward, THINNED_DEG)
+        logger.info(
+            "using %d of %d responses, about %g degrees apart", len(used), len(responses.ir), THINNED_DEG
+        )
+        responses = responses.select(used)
     sums = takes.response_sums(takes.response_spectra(responses, settings), raw)
-    return _Material(sums, responses.toward, [f"measurement {n + 1}" for n in range(len(sums))], None)
+    return _Material(sums, responses.toward, [f"measurement {n + 1}" for n in used], None)
 
 
 def _takes(read: Takes, source: str) -> _Material:
