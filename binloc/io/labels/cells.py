@@ -55,6 +55,14 @@ def angle_deg(cell: str, name: str) -> float:
     return value + 0.0
 
 
+def quantity(cell: str, name: str, unit: str) -> float:
+    """A number that may be followed by its unit. None reaches 1000, so a comma is a decimal mark."""
+    found = _QUANTITY.fullmatch(_plain(cell))
+    if not found or found[3] not in ("", unit.lower()):
+        raise ValueError(f"the {name} {cell!r} is not a number of {unit}")
+    return _number(found[1] + found[2])
+
+
 def decimal_marks(cells: Iterable[str]) -> set[str]:
     """The marks that these cells use in a way that can only be decimal."""
     numbers = (found for cell in cells if (found := _FRACTION.search(cell)))

@@ -4,23 +4,41 @@ import difflib
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from binloc.io.labels.cells import DEGREES, RADIANS, SECONDS_IN
 
-# For each role, the usual names and then names that count only when none of those is there.
-_NAMES = {
-    "file": ("file", "filename filepath path files", "name recording take wav audio clip sound stimulus"),
-    "azimuth": ("azimuth", "az azi azim azimut azimuths", "horizontal angle"),
-    "elevation": ("elevation", "el ele elev elevations", "vertical"),
-    "start": ("start", "begin onset tstart", "from"),
-    "end": ("end", "stop offset tend", "to until"),
-}
-_ROLES = {
-    name: (role, rank)
-    for role, ranks in _NAMES.items()
-    for rank, names in enumerate(ranks)
-    for name in names.split()
-}
+
+@dataclass(frozen=True)
+class Layout:
+    """A kind of sheet. A role has its usual names, then names that count only if none of those is there."""
+
+    names: dict[str, tuple[str, ...]]
+    required: tuple[str, str]
+    example: str
+
+    @cached_property
+    def roles(self) -> dict[str, tuple[str, int]]:
+        """The role and rank of each name."""
+        return {
+            name: (role, rank)
+            for role, ranks in self.names.items()
+            for rank, names in enumerate(ranks)
+            for name in names.split()
+        }
+
+
+LABELS = Layout(
+    {
+        "file": ("file", "filename filepath path files", "name recording take wav audio clip sound stimulus"),
+        "azimuth": ("azimuth", "az azi azim azimut azimuths", "horizontal angle"),
+        "elevation": ("elevation", "el ele elev elevations", "vertical"),
+        "start": ("start", "begin onset tstart", "from"),
+        "end": ("end", "stop offset tend", "to until"),
+    },
+    required=("file", "azimuth"),
+    example="file,azimuth,elevation",
+)
 # Passing over one of these would silently put every source on the horizon, or label a whole long take.
 _SUSPECTS = {
     "elevation": {
@@ -37,6 +55,7 @@ _SUSPECTS = {
     },
     "start": {"start", "begin", "onset"},
 }
+_UNITS = {"azimuth": "degrees", "elevation": "degrees", "start": "seconds", "end": "seconds"}
 _CLOCKWISE = {"clockwise", "cw", "compass"}
 _OTHER_UNITS = {"m", "cm", "mm", "metres", "meters", "sample", "samples", "frame", "frames", "h", "hours"}
 _QUALIFIERS = {
@@ -63,10 +82,11 @@ class Header:
 
     cells: Sequence[str]
     claims: dict[str, list[int]]
+    layout: Layout
 
     @property
     def complete(self) -> bool:
-        return "file" in self.claims and "azimuth" in self.claims
+        return all(role in self.claims for role in self.layout.required)
 
     @property
     def unused(self) -> list[str]:
@@ -95,14 +115,13 @@ class Header:
                 found.append(f"the columns {names} could each be the {role}; keep one and rename the rest")
             elif words & RADIANS:
                 found.append(f"the column {heading!r} is in radians; convert it to degrees")
-            elif role != "file" and words & _OTHER_UNITS and not re.search(r"m:ss", heading, re.IGNORECASE):
-                unit = "seconds" if role in ("start", "end") else "degrees"
-                found.append(f"the column {heading!r} is not in {unit}; convert it")
+            elif role in _UNITS and words & _OTHER_UNITS and not re.search(r"m:ss", heading, re.IGNORECASE):
+                found.append(f"the column {heading!r} is not in {_UNITS[role]}; convert it")
         if _CLOCKWISE & self._words("azimuth") and not clockwise:
             found.append(
                 f"the column {self.cell(self.cells, 'azimuth')!r} grows to the right; add --clockwise"
             )
-        if ("start" in self.claims) != ("end" in self.claims):
+        if "end" in self.layout.names and ("start" in self.claims) != ("end" in self.claims):
             heading = self.cell(self.cells, "start") or self.cell(self.cells, "end")
             found.append(
                 f"the column {heading!r} is half of a span; give both start and end, "
@@ -120,20 +139,20 @@ class Header:
         return set(_words(self.cell(self.cells, role)))
 
 
-def read_header(cells: Sequence[str]) -> Header:
+def read_header(cells: Sequence[str], layout: Layout) -> Header:
     """The roles that these cells would have as headings."""
     ranked: dict[str, dict[int, list[int]]] = {}
     for column, cell in enumerate(cells):
-        if meaning := _meaning(cell):
+        if meaning := _meaning(cell, layout.roles):
             role, rank = meaning
             ranked.setdefault(role, {}).setdefault(rank, []).append(column)
-    return Header(cells, {role: ranks[min(ranks)] for role, ranks in ranked.items()})
+    return Header(cells, {role: ranks[min(ranks)] for role, ranks in ranked.items()}, layout)
 
 
-def _meaning(heading: str) -> tuple[str, int] | None:
+def _meaning(heading: str, roles: dict[str, tuple[str, int]]) -> tuple[str, int] | None:
     words = _words(re.split(r"[(\[]", heading)[0])
     core = "".join(word for word in words if word not in _IGNORED) or "".join(words[:1])
-    return _ROLES.get("".join(words)) or _ROLES.get(core)
+    return roles.get("".join(words)) or roles.get(core)
 
 
 def _words(heading: str) -> list[str]:

@@ -8,10 +8,11 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from itertools import islice
+from typing import NamedTuple
 
 from binloc.errors import BinlocError
 from binloc.io.labels import cells
-from binloc.io.labels.columns import Header, read_header
+from binloc.io.labels.columns import LABELS, Header, Layout, read_header
 from binloc.io.labels.label import Label, in_convention, look_like_radians, refuse
 
 log = logging.getLogger(__name__)
@@ -38,29 +39,45 @@ def read_labels(
     return labels
 
 
-def parse_sheet(path: str, *, clockwise: bool, several: bool) -> tuple[list[Label], list[tuple[int, str]]]:
-    """The good rows, and the line and fault of each bad one."""
-    delimiter, (header_line, headings), rest = _split(path, _text(path))
-    header = read_header(headings)
+class Sheet(NamedTuple):
+    """A sheet's headings and the rows that hold data, with their cells still as text."""
+
+    header: Header
+    header_line: int
+    rows: list[Row]
+    delimiter: str
+    decimal_marks: set[str]
+
+    def misaligned(self, row: list[str]) -> list[str]:
+        return _misaligned(row, self.header, self.delimiter)
+
+
+def read_sheet(path: str, layout: Layout, *, clockwise: bool) -> Sheet:
+    """Any kind of sheet, refused if its headings cannot be used or it has no rows."""
+    delimiter, (header_line, headings), rest = _split(path, _text(path), layout)
+    header = read_header(headings, layout)
     refuse(path, [f"line {header_line}: {problem}" for problem in header.problems(clockwise=clockwise)])
     rows = list(islice((row for row in rest if _holds_data(row[1], header)), MAX_ROWS + 1))
     if len(rows) > MAX_ROWS:
         raise BinlocError(f"{path}: has more than {MAX_ROWS:,} rows; split it")
     if not rows:
-        raise BinlocError(
-            f"{path}: has no rows under the header on line {header_line}; add one for each take"
-        )
+        raise BinlocError(f"{path}: has no rows under the header on line {header_line}; add some")
+    return Sheet(header, header_line, rows, delimiter, _decimal_marks(rows, header, delimiter))
 
+
+def parse_sheet(path: str, *, clockwise: bool, several: bool) -> tuple[list[Label], list[tuple[int, str]]]:
+    """The good rows, and the line and fault of each bad one."""
+    sheet = read_sheet(path, LABELS, clockwise=clockwise)
+    header, rows = sheet.header, sheet.rows
     level = not any(header.cell(row, "elevation") for _, row in rows)
     if header.unused:
         log.info("%s: not using the columns %s", path, ", ".join(map(repr, header.unused)))
     if level and (header.unused or "elevation" in header.claims):
         log.info("%s: gives no elevations, so every one is 0", path)
-    marks = _decimal_marks(rows, header, delimiter)
     labels, problems = [], []
     for line, row in rows:
-        label, faults = _label(line, row, header, level=level, marks=marks)
-        problems += [(line, fault) for fault in faults or _misaligned(row, header, delimiter)]
+        label, faults = _label(line, row, header, level=level, marks=sheet.decimal_marks)
+        problems += [(line, fault) for fault in faults or sheet.misaligned(row)]
         if label:
             labels.append(label)
 
@@ -77,7 +94,7 @@ def parse_sheet(path: str, *, clockwise: bool, several: bool) -> tuple[list[Labe
 def has_header(text: str) -> bool:
     """Whether this text starts as a label sheet does."""
     try:
-        _split("", text)
+        _split("", text, LABELS)
     except BinlocError:
         return False
     return True
@@ -96,7 +113,7 @@ def refuse_radians(source: str, labels: list[Label], *, several: bool) -> None:
 
 def _text(path: str) -> str:
     if path.lower().endswith(_WORKBOOKS):
-        raise BinlocError(f"{path}: is a workbook, and labels are read from CSV; {_HOW_TO_SAVE}")
+        raise BinlocError(f"{path}: is a workbook, and sheets are read from CSV; {_HOW_TO_SAVE}")
     try:
         with open(path, "rb") as file:
             # In pieces, since one read up to the limit would reserve that much memory for any sheet.
@@ -104,10 +121,10 @@ def _text(path: str) -> str:
             while len(content) <= MAX_SHEET_BYTES and (piece := file.read(1 << 16)):
                 content += piece
     except OSError as error:
-        raise BinlocError(f"{path}: cannot read the labels: {error.strerror}; give a CSV file") from error
+        raise BinlocError(f"{path}: cannot read the sheet: {error.strerror}; give a CSV file") from error
     if len(content) > MAX_SHEET_BYTES:
         raise BinlocError(
-            f"{path}: is over {MAX_SHEET_BYTES >> 20} MiB, too large for labels; give a CSV file"
+            f"{path}: is over {MAX_SHEET_BYTES >> 20} MiB, too large for a sheet; give a CSV file"
         )
     try:
         return content.decode("utf-8-sig")
@@ -116,19 +133,20 @@ def _text(path: str) -> str:
         raise BinlocError(f"{path}: line {line}: is not UTF-8 text; {_HOW_TO_SAVE}") from error
 
 
-def _split(path: str, text: str) -> tuple[str, Row, Iterator[Row]]:
+def _split(path: str, text: str, layout: Layout) -> tuple[str, Row, Iterator[Row]]:
     """The delimiter under which some early row is a header, that row, and the rows after it."""
     for delimiter in _DELIMITERS:
         rows = _rows(path, text, delimiter)
         # Under the wrong delimiter, sound quotes look broken.
         with suppress(BinlocError):
             for row in islice(rows, MAX_TITLE_ROWS):
-                if read_header(row[1]).complete:
+                if read_header(row[1], layout).complete:
                     return delimiter, row, rows
     first = text.lstrip()[:80].splitlines()
     found = f"it starts with {first[0]!r}" if first else "it is empty"
-    remedy = _HOW_TO_SAVE if "\0" in text else "put a line such as file,azimuth,elevation above the rows"
-    raise BinlocError(f"{path}: has no header with the columns file and azimuth ({found}); {remedy}")
+    remedy = _HOW_TO_SAVE if "\0" in text else f"put a line such as {layout.example} above the rows"
+    columns = " and ".join(layout.required)
+    raise BinlocError(f"{path}: has no header with the columns {columns} ({found}); {remedy}")
 
 
 def _rows(path: str, text: str, delimiter: str) -> Iterator[Row]:
