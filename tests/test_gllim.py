@@ -250,9 +250,26 @@ def test_report_describes_the_model_returned(rng):
 def test_rotating_and_shifting_each_components_coordinates_changes_nothing(rng):
     x, y, _ = sample(rng, random_model(rng), 150)
     own = x @ np.linalg.qr(rng.normal(size=(4, 2, 2))).Q + rng.normal(size=(4, 1, 2)) * 100
-    shared, separate = (fit(points, y, 4, ridge=0.1, max_iterations=5) for points in (x, own))
+    options = {"ridge": 0.1, "max_iterations": 5, "responsibilities": kmeans(x, 4)}
+    shared, separate = (fit(points, y, 4, **options) for points in (x, own))
     assert_close(separate.objective, shared.objective)
     assert_close(separate.model.predict(own), shared.model.predict(x))
+
+
+@given(exponents=st.lists(st.integers(-9, 9), min_size=2, max_size=2), single=st.booleans())
+def test_the_units_of_x_change_nothing(exponents, single):
+    rng, units = np.random.default_rng(5), 10.0 ** np.array(exponents)
+    x, y, _ = sample(rng, random_model(rng), 150)
+    y = y.astype(np.float32 if single else np.float64)
+    plain, scaled = (fit(points, y, 4, max_iterations=5).model for points in (x, x * units))
+    assert_close(scaled.predict(x * units), plain.predict(x), 1e-3)
+    assert_close(scaled.posterior(y).mean() / units, plain.posterior(y).mean(), 1e-3)
+
+
+def test_a_given_floor_is_in_units_of_x_squared(rng):
+    x, y, _ = sample(rng, random_model(rng), 150)
+    model = fit(x * [1e-3, 1], y, 2, covariance_floor=0.01, max_iterations=2).model
+    assert_close(np.linalg.eigvalsh(model.covariances)[:, 0], 0.01)
 
 
 def test_own_coordinates_follow_a_circle_across_its_seam(rng):
@@ -305,7 +322,7 @@ def test_degenerate_data_give_finite_answers(rng, case, noise, dtype):
     fresh_x, fresh_y, _ = sample(rng, random_model(rng), 30)
     x, y = DEGENERATE[case](fresh_x, fresh_y)
     y = y.astype(dtype)
-    for weights, ridge in [(None, 1e-6), (None, 0), (weigh(rng, y, "entries")[2] * ~np.isnan(y), 0)]:
+    for weights, ridge in [(None, None), (None, 0), (weigh(rng, y, "entries")[2] * ~np.isnan(y), 0)]:
         result = fit(x, y, 6, weights=weights, noise=noise, ridge=ridge, max_iterations=6)
         model = result.model
         posterior = model.posterior(y, weights)

@@ -11,10 +11,8 @@ After Deleforge, Forbes and Horaud, "High-dimensional regression with Gaussian m
 response variables" (Statistics and Computing, 2014).
 """
 
-from binloc.gllim.em import Fit, e_step, fit, m_step
+from binloc.gllim.em import Fit, e_step, fit, kmeans, m_step
 from binloc.gllim.inputs import Observations
-from binloc.gllim.mixture import Mixture
-from binloc.gllim.model import Gllim
-from binloc.gllim.seeding import kmeans
+from binloc.gllim.model import Gllim, Mixture
 
 __all__ = ["Fit", "Gllim", "Mixture", "Observations", "e_step", "fit", "kmeans", "m_step"]

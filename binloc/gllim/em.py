@@ -2,7 +2,7 @@
 
 The objective, divided by N, is
 
-    sum_n log sum_k p(x_n, k) p(y_n | x_n, k)^temper  -  (temper ridge / 2) sum_kd |A_kd|^2 / Sigma_kd
+    sum_n log sum_k p(x_n, k) p(y_n | x_n, k)^temper  -  (temper / 2) sum_kdl ridge_l A_kdl^2 / Sigma_kd
 
 The M step is its exact maximiser under the floors on Gamma and Sigma, which is why it cannot fall. The
 penalty is tempered along with the cues so that the M step does not depend on `temper`.
@@ -23,21 +23,20 @@ from binloc.gllim.algebra import (
     probabilities,
     product,
 )
-from binloc.gllim.inputs import Observations, coordinates, non_negative, regressors
+from binloc.gllim.inputs import Observations, coordinates, non_negative, regressors, spreads
 from binloc.gllim.model import Gllim, rise
-from binloc.gllim.seeding import kmeans
 
-# The least variance of a component's region, in units of x squared. Larger floors blend neighbouring maps
-# more smoothly; smaller ones let a component shrink onto a single point.
-COVARIANCE_FLOOR = 1e-6
+# The least variance of a component's region, by default, as a share of each coordinate's variance. Larger
+# floors blend neighbouring maps more smoothly; smaller ones let a component shrink onto a single point.
+COVARIANCE_FLOOR_SHARE = 1e-6
 
 # The least noise, as a share of the cue's variance. It stops a cue that happens to fit exactly from
 # outvoting the rest, and keeps float32 cancellation small, but overstates noise under 1% of a cue's spread.
 NOISE_FLOOR = 1e-4
 
-# The pull of the slopes toward zero, in units of x squared: a slope is halved where the component's weighted
-# sum of squared offsets equals it. It settles slopes that the points leave open, and flattens the others.
-RIDGE = 1e-6
+# The pull of the slopes toward zero, by default, as the same share. A slope is halved where the component's
+# weighted sum of squared offsets equals the pull, which settles the slopes that the points leave open.
+RIDGE_SHARE = 1e-6
 
 # Even with no ridge, offsets under this share of the covariance floor are taken for rounding error, which
 # would otherwise give duplicate points enormous slopes.
@@ -54,6 +53,9 @@ EMPTY_LOG_WEIGHT = -1e30
 # only speed.
 GATHER_COST = 10
 CALL_COST = 100_000
+
+# EM goes on to refine the clusters of k-means, so further rounds would cost more than they gain.
+LLOYD_ROUNDS = 10
 
 
 class Fit(NamedTuple):
@@ -77,9 +79,9 @@ def fit(
     weights: np.ndarray | None = None,
     noise: str = "shared",
     temper: float = 1.0,
-    covariance_floor: float = COVARIANCE_FLOOR,
+    covariance_floor: float | None = None,
     noise_floor: float = NOISE_FLOOR,
-    ridge: float = RIDGE,
+    ridge: float | None = None,
     responsibilities: np.ndarray | None = None,
     max_iterations: int = 100,
     tolerance: float = 1e-4,
@@ -122,14 +124,14 @@ def fit(
 
 
 def e_step(
-    model: Gllim, x: np.ndarray, seen: Observations, *, temper: float = 1.0, ridge: float = RIDGE
+    model: Gllim, x: np.ndarray, seen: Observations, *, temper: float = 1.0, ridge: float | None = None
 ) -> tuple[np.ndarray, float]:
     """The responsibilities (N, K) under `model`, and its objective.
 
     `temper` scales the cues' log-likelihood. Below 1 it softens the assignments, which many correlated cues
     would make hard; at 0 they depend on x alone. `ridge` affects only the objective.
     """
-    _check_non_negative(temper=temper, ridge=ridge)
+    _check_non_negative(temper=temper)
     _check_positive(observations=seen.count)
     if seen.cues != model.slopes.shape[1]:
         raise ValueError(f"y has {seen.cues} cues, but the model has {model.slopes.shape[1]}")
@@ -137,7 +139,7 @@ def e_step(
     tables = model.likelihood(seen.origin)
     logs = model.log_prior(offsets) + temper * tables.log_density(offsets, seen)
     totals = log_sum(logs)
-    penalty = 0.5 * temper * ridge * tables.slope_cost()
+    penalty = 0.5 * temper * _ridges(ridge, offsets) @ tables.slope_cost()
     return probabilities(logs - totals).T, float(totals.sum() - penalty) / seen.count
 
 
@@ -147,32 +149,38 @@ def m_step(
     responsibilities: np.ndarray,
     *,
     noise: str = "shared",
-    covariance_floor: float = COVARIANCE_FLOOR,
+    covariance_floor: float | None = None,
     noise_floor: float = NOISE_FLOOR,
-    ridge: float = RIDGE,
+    ridge: float | None = None,
 ) -> Gllim:
     """The best model for `responsibilities` (N, K), whose rows are scaled to sum to one.
 
     `noise` is "shared" or "component". `covariance_floor` is the least eigenvalue of each Gamma, and `ridge`
-    pulls the slopes toward zero, both in units of x squared. `noise_floor` is a share of each cue's variance.
+    pulls the slopes toward zero, both in units of x squared; by default they follow each coordinate's
+    variance. `noise_floor` is a share of each cue's variance.
     """
     if noise not in ("shared", "component"):
         raise ValueError(f"noise must be 'shared' or 'component', not {noise!r}")
-    _check_positive(covariance_floor=covariance_floor, noise_floor=noise_floor)
-    _check_positive(observations=seen.count, cues=seen.cues)
-    _check_non_negative(ridge=ridge)
+    _check_positive(noise_floor=noise_floor, observations=seen.count, cues=seen.cues)
     shares = _shares(responsibilities, seen.count)
     points = coordinates(x, len(shares), seen.count)
+    if covariance_floor is None:
+        floor, units = COVARIANCE_FLOOR_SHARE, spreads(points)
+    else:
+        _check_positive(covariance_floor=covariance_floor)
+        floor, units = covariance_floor, np.ones(len(points))
 
     mass = shares.sum(axis=1)
     log_weights = np.log(mass / seen.count, out=np.full_like(mass, EMPTY_LOG_WEIGHT), where=mass > 0)
     averaging = shares / np.where(mass > 0, mass, 1)[:, None]
     centres = np.vecdot(points, averaging).T
     offsets = points - centres.T[:, :, None]
-    covariances = _floored(np.vecdot((offsets * averaging)[:, None], offsets).T, covariance_floor)
+    scale = np.outer(np.sqrt(units), np.sqrt(units))
+    covariances = _floored(np.vecdot((offsets * averaging)[:, None], offsets).T / scale, floor) * scale
 
     shares = shares.astype(seen.dtype, copy=False)
-    theta, explained = _regress(offsets, seen, shares, max(ridge, LEAST_RIDGE_SHARE * covariance_floor))
+    ridges = np.maximum(_ridges(ridge, points), LEAST_RIDGE_SHARE * floor * units)
+    theta, explained = _regress(offsets, seen, shares, ridges)
     slopes = theta[1:].transpose(1, 2, 0)
     intercepts = theta[0] + (seen.origin - rise(slopes, centres))
 
@@ -184,6 +192,14 @@ def m_step(
     variances = np.where(heard > 0, residual / np.where(heard > 0, heard, 1), seen.variances)
     variances = np.maximum(variances, noise_floor * seen.variances)
     return Gllim(log_weights, centres, covariances, slopes, intercepts, variances)
+
+
+def _ridges(ridge: float | None, points: np.ndarray) -> np.ndarray:
+    """The ridge (L,) on each coordinate's slopes, from points (L, K, N) with any origin."""
+    if ridge is None:
+        return RIDGE_SHARE * spreads(points)
+    _check_non_negative(ridge=ridge)
+    return np.full(len(points), ridge)
 
 
 def _shares(responsibilities: np.ndarray, count: int) -> np.ndarray:
@@ -206,7 +222,7 @@ def _floored(covariances: np.ndarray, floor: float) -> np.ndarray:
 
 
 def _regress(
-    offsets: np.ndarray, seen: Observations, shares: np.ndarray, ridge: float
+    offsets: np.ndarray, seen: Observations, shares: np.ndarray, ridges: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Weighted ridge regression of every cue in every component.
 
@@ -216,7 +232,7 @@ def _regress(
     shared_out = z * shares
     moments = _sums(shared_out, seen.weighted)
     gram = dict(zip(pairs(len(z)), _sums(pair_products(shared_out, z), seen.weights), strict=True))
-    for i in range(1, len(z)):
+    for i, ridge in enumerate(ridges.tolist(), 1):
         gram[i, i] += ridge
     theta = Factors(gram, seen.dtype).solve(moments)
     return theta, dot(theta, moments)
@@ -244,3 +260,39 @@ def _check_non_negative(**settings: float) -> None:
     for name, value in settings.items():
         if not 0 <= value < inf:
             raise ValueError(f"{name} must be finite and not negative, not {value}")
+
+
+def kmeans(x: np.ndarray, components: int, *, seed: int = 0) -> np.ndarray:
+    """Responsibilities (N, K) of 0 or 1, by k-means++ on standardised x. Too few points leave some empty."""
+    points = coordinates(x, components)
+    size, _, count = points.shape
+    if components < 1 or count < 1:
+        raise ValueError("clustering needs at least one component and one point")
+    points = np.broadcast_to(points / np.sqrt(spreads(points))[:, None, None], (size, components, count))
+    centres = _spread_centres(points, np.random.default_rng(seed))
+    labels = np.full(count, -1)
+    for _ in range(LLOYD_ROUNDS):
+        previous, labels = labels, _squared_distances(points, centres).argmin(axis=0)
+        if np.array_equal(labels, previous):
+            break
+        members = np.bincount(labels, minlength=components)
+        for centre, values in zip(centres, points[:, labels, np.arange(count)], strict=True):
+            np.divide(np.bincount(labels, values, components), members, out=centre, where=members > 0)
+    return (labels[:, None] == np.arange(components)).astype(np.float64)
+
+
+def _spread_centres(points: np.ndarray, random: "np.random.Generator") -> np.ndarray:
+    """(L, K) points, each drawn in proportion to its squared distance from those drawn before."""
+    size, components, count = points.shape
+    centres = np.empty((size, components))
+    nearest = np.full(count, np.inf)
+    for k in range(components):
+        total = nearest.sum()
+        centres[:, k] = points[:, k, random.choice(count, p=nearest / total if 0 < total < np.inf else None)]
+        nearest = np.minimum(nearest, _squared_distances(points[:, k], centres[:, k]))
+    return centres
+
+
+def _squared_distances(points: np.ndarray, centres: np.ndarray) -> np.ndarray:
+    offsets = points - centres[..., None]
+    return dot(offsets, offsets)

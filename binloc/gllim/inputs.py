@@ -6,9 +6,9 @@ import numpy as np
 
 from binloc.gllim.algebra import LOG_2PI
 
-# A cue that spreads over fewer roundings of its own mean than this counts as constant. Fewer would let
-# rounding error pass for a very precise cue.
-CONSTANT_CUE_ROUNDINGS = 4
+# A cue or coordinate that spreads over fewer roundings of its own size than this counts as constant. Fewer
+# would let rounding error pass for a very precise one.
+CONSTANT_ROUNDINGS = 4
 
 
 def floats(name: str, values: np.ndarray, *shapes: tuple[int | str, ...]) -> np.ndarray:
@@ -48,6 +48,17 @@ def coordinates(x: np.ndarray, components: int, count: int | str = "N", size: in
     if not x.shape[-1]:
         raise ValueError("x must have at least one coordinate")
     return np.ascontiguousarray((x if x.ndim == 3 else x[None]).transpose(2, 0, 1), np.float64)
+
+
+def spreads(points: np.ndarray) -> np.ndarray:
+    """The variance (L,) of each coordinate of points (L, K, N). A constant one borrows that of the rest."""
+    rounding = (CONSTANT_ROUNDINGS * np.finfo(np.float64).eps * np.abs(points).max(axis=(1, 2))) ** 2
+    variances = (points - points[..., :1]).var(axis=2).mean(axis=1)
+    return _or_borrowed(variances, variances > rounding)
+
+
+def _or_borrowed(variances: np.ndarray, varying: np.ndarray) -> np.ndarray:
+    return np.where(varying, variances, variances[varying].mean() if varying.any() else 1.0)
 
 
 def regressors(offsets: np.ndarray, dtype: np.dtype) -> np.ndarray:
@@ -119,10 +130,9 @@ class Observations:
         variances = self.total_squares / np.maximum(self.total_heard, 1)
         limits = np.finfo(self.dtype)
         mean_weight = self.weights.sum(axis=0, dtype=np.float64) / np.maximum(self.total_heard, 1)
-        rounding = mean_weight * (CONSTANT_CUE_ROUNDINGS * limits.eps * self.origin.astype(np.float64)) ** 2
+        rounding = mean_weight * (CONSTANT_ROUNDINGS * limits.eps * self.origin.astype(np.float64)) ** 2
         # The second term leaves room to invert a small share of the variance without overflow.
-        varying = variances > rounding + limits.tiny / limits.eps**2
-        return np.where(varying, variances, variances[varying].mean() if varying.any() else 1.0)
+        return _or_borrowed(variances, variances > rounding + limits.tiny / limits.eps**2)
 
     @cached_property
     def log_normaliser(self) -> np.ndarray:

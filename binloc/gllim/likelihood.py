@@ -59,9 +59,9 @@ class Likelihood:
         log_noise = self._log_noise if counts.shape[1] > 1 else self._log_noise.sum(axis=1, keepdims=True)
         return self._precisions @ squares.T + log_noise @ counts.T
 
-    def slope_cost(self) -> float:
-        """The sum of A^2 / Sigma over everything, which a ridge penalises."""
-        return float(np.vecdot(self._scaled[1:], self.theta[1:]).sum(dtype=np.float64))
+    def slope_cost(self) -> np.ndarray:
+        """The sum of A^2 / Sigma for each coordinate (L,), which a ridge penalises."""
+        return np.vecdot(self._scaled[1:], self.theta[1:]).sum(axis=1, dtype=np.float64)
 
     def log_density(self, offsets: np.ndarray, seen: Observations) -> np.ndarray:
         """log p(y | x, k), (K, N), for (L, K, N) offsets of x from the centres."""

@@ -1,15 +1,37 @@
 """A fitted GLLiM: its parameters, its forward density and its inversion."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from binloc.gllim.algebra import NEGLIGIBLE_PROBABILITY, Factors, dot, log_sum, pairs, probabilities, triangle
-from binloc.gllim.blending import blend
 from binloc.gllim.inputs import Observations, coordinates, finite, floats, non_negative, regressors
 from binloc.gllim.likelihood import Likelihood
-from binloc.gllim.mixture import Mixture
+
+# `predict` works on tiles of points. Smaller tiles meet fewer components, and cost more Python calls.
+TILE_POINTS = 96
+
+
+class Mixture(NamedTuple):
+    """One mixture of K Gaussians for each of N observations."""
+
+    log_weights: np.ndarray  # (N, K), normalised
+    means: np.ndarray  # (N, K, L)
+    covariances: np.ndarray  # (N, K, L, L)
+
+    def mean(self) -> np.ndarray:
+        """E[x | y], (N, L). It has a meaning only where the components share their coordinates."""
+        return np.einsum("nk,nkl->nl", probabilities(self.log_weights), self.means)
+
+    def log_density(self, x: np.ndarray) -> np.ndarray:
+        """log p(x | y), (N,), at one point for each mixture. A single mixture takes any number of points."""
+        count, components, size = self.means.shape
+        offsets = coordinates(x, components, "N" if count == 1 else count, size) - self.means.T
+        factors = Factors(triangle(self.covariances.swapaxes(0, 1)))
+        return log_sum(self.log_weights.T + factors.log_gaussian(offsets))
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,8 +64,11 @@ class Gllim:
             object.__setattr__(self, name, finite(name, getattr(self, name), *shapes))
         if self.noise.min() <= 0:
             raise ValueError("noise must be positive")
-        if np.linalg.eigvalsh(self.covariances).min() <= 0:
-            raise ValueError("covariances must be positive definite")
+        # Unlike the eigenvalues, this test holds whatever the units of each coordinate.
+        try:
+            np.linalg.cholesky(self.covariances)
+        except np.linalg.LinAlgError:
+            raise ValueError("covariances must be positive definite") from None
 
     def log_gates(self, x: np.ndarray) -> np.ndarray:
         """log p(k | x), (N, K)."""
@@ -60,7 +85,7 @@ class Gllim:
             x = finite("x", x, ("N", self.centres.shape[1])).astype(np.float64)
             log_heights = self.log_weights - 0.5 * self._regions.log_determinant()[:, 0]
             precisions = self._precisions[..., 0].T
-            return blend(x, self.centres, precisions, log_heights, tables.theta, negligible) + tables.origin
+            return _blend(x, self.centres, precisions, log_heights, tables.theta, negligible) + tables.origin
         offsets = self.offsets(x)
         weights = regressors(offsets, self.slopes.dtype)
         weights *= probabilities(self._log_gates(offsets))
@@ -156,3 +181,50 @@ class Gllim:
 def rise(slopes: np.ndarray, centres: np.ndarray) -> np.ndarray:
     """A_k c_k, (K, D). It is float64 because it cancels against the intercept when x is far from zero."""
     return dot(slopes.transpose(2, 0, 1), centres.T[:, :, None].astype(np.float64))
+
+
+def _blend(
+    x: np.ndarray,
+    centres: np.ndarray,
+    precisions: np.ndarray,
+    log_heights: np.ndarray,
+    theta: np.ndarray,
+    negligible: float,
+) -> np.ndarray:
+    """The maps theta (1 + L, K, D) of offsets from the centres, mixed by their gates, at points (N, L).
+
+    Component k's gate is proportional to exp(log_heights - offset' precisions offset / 2).
+    """
+    # About the points' own middle, every log gate is one product with (1, x, x x').
+    middle = x.mean(axis=0) if len(x) else 0
+    x, centres = x - middle, centres - middle
+    pulls = np.einsum("kij,kj->ki", precisions, centres)
+    constants = log_heights - 0.5 * np.vecdot(pulls, centres)
+    coefficients = np.column_stack([constants, pulls, -0.5 * precisions.reshape(len(centres), -1)]).T
+    features = np.column_stack(
+        [np.ones(len(x)), x, (x[:, :, None] * x[:, None]).reshape(len(x), x.shape[1] ** 2)]
+    )
+
+    blended = np.empty((len(x), theta.shape[2]), theta.dtype)
+    for tile in _tiles(x, np.arange(len(x))):
+        logs = features[tile] @ coefficients
+        logs -= logs.max(axis=1, keepdims=True)
+        active = np.flatnonzero(logs.max(axis=0) > np.log(negligible))
+        gates = probabilities(logs[:, active].T.astype(theta.dtype))
+        weights = regressors(x[tile].T[:, None] - centres[active].T[..., None], theta.dtype)
+        weights *= gates / gates.sum(axis=0)
+        blended[tile] = weights.reshape(-1, len(tile)).T @ theta.take(active, axis=1).reshape(
+            -1, theta.shape[2]
+        )
+    return blended
+
+
+def _tiles(x: np.ndarray, indices: np.ndarray) -> Iterator[np.ndarray]:
+    """Compact groups of the points, by halving along the widest axis."""
+    if len(indices) > TILE_POINTS:
+        points, half = x[indices], len(indices) // 2
+        order = indices[np.argpartition(points[:, np.ptp(points, axis=0).argmax()], half)]
+        yield from _tiles(x, order[:half])
+        yield from _tiles(x, order[half:])
+    elif len(indices):
+        yield indices
