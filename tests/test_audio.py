@@ -130,6 +130,15 @@ def test_the_headers_that_sox_repeats_on_a_pipe_are_not_sound(read, caplog, form
     assert not caplog.text
 
 
+def test_what_follows_the_samples_of_w64_is_not_sound(read):
+    content = encoded(format="W64")
+    np.testing.assert_array_equal(read(content + b"list" + bytes(range(12)) + struct.pack("<q", 24)), SOUND)
+    header = encoded(SOUND[:0], format="W64")
+    for part in (content, 2 * header + PCM.tobytes() + header):
+        with pytest.raises(BinlocError, match="concatenated"):
+            read(2 * part)
+
+
 def test_caf_of_unknown_length_is_read_to_its_end(read, caplog):
     content = encoded(format="CAF").replace(
         b"data" + struct.pack(">q", PCM.nbytes + 4), b"data" + b"\xff" * 8

@@ -5,6 +5,7 @@ misreads CAF and W64, and stops at a guess in MP3, so it is given a copy with th
 """
 
 import logging
+import mmap
 import os
 import re
 import shlex
@@ -18,7 +19,7 @@ import numpy as np
 import soundfile
 
 from binloc.errors import BinlocError
-from binloc.io.source import Source
+from binloc.io.source import Source, readable
 
 logger = logging.getLogger(__name__)
 
@@ -106,7 +107,9 @@ def open_sndfile(source: Source) -> Iterator[Decoded]:
             "Send WAV with its header, as `sox IN -t wav -` and `ffmpeg -i IN -f wav -` do."
         )
     file = source.whole()
-    if repair := (_sized_header if head.startswith((b"riff", b"caff")) else _xing_header)(file):
+    with readable(name):
+        repair = _sized_header(file, name) if head.startswith((b"riff", b"caff")) else _xing_header(file)
+    if repair:
         file.seek(repair.start)
         file = source.spool(repair.header, file, len(repair.header) + repair.size)
     # libsndfile gets a descriptor of its own, since it closes the one it is given when it fails.
@@ -131,10 +134,11 @@ class _Repair(NamedTuple):
     size: int
 
 
-def _sized_header(file: BinaryIO) -> _Repair | None:
-    """For W64 or CAF from a pipe. ffmpeg's CAF declares -1 bytes.
+def _sized_header(file: BinaryIO, name: str) -> _Repair | None:
+    """For W64 or CAF whose samples are not simply the rest of the file, or not declared to be.
 
-    SoX writes its header again each time that it would have gone back: before the samples, and after them.
+    On a pipe ffmpeg declares -1 bytes, and SoX writes its header again wherever it would have gone back:
+    before the samples and after them. libsndfile also takes whatever follows W64's samples for more.
     """
     head, end = _at(file, 0, _MAX_HEADER_BYTES), file.seek(0, os.SEEK_END)
     is_caf = head.startswith(b"caff")
@@ -145,13 +149,24 @@ def _sized_header(file: BinaryIO) -> _Repair | None:
     if not chunk:
         return None
     header = bytearray(head[: chunk.end()])
-    start = len(header)
-    if head.startswith(head[:16], start):
+    start, signature = len(header), head[:16]
+    declared = int.from_bytes(chunk[1], "little") - len(chunk[0])
+    if head.startswith(signature, start):
         start += len(header)
-        end -= len(header) * (_at(file, max(start, end - len(header)), 16) == head[:16])
-    elif not (is_caf and chunk[1] == b"\xff" * 8):
+        stop = end = end - len(header) * (_at(file, max(start, end - len(header)), 16) == signature)
+    elif is_caf and chunk[1] == b"\xff" * 8:
+        stop = end
+    elif not is_caf and 0 < declared <= end - start - len(chunk[0]):
+        stop = start + declared
+    else:
         return None
-    size = max(0, end - start)
+    with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+        if content.find(signature, start, end) >= 0:
+            raise BinlocError(
+                f"{name}: another file follows the first, as when files are concatenated. "
+                "Give them one at a time, or join them with sox."
+            )
+    size = max(0, stop - start)
     if is_caf:
         struct.pack_into(">q", header, chunk.start(1), 4 + size)
     else:

@@ -32,7 +32,7 @@ class Source:
 
     def peek(self, offset: int, size: int) -> bytes:
         """The bytes at an offset from the start; fewer if the input ends first."""
-        with _readable(self.name):
+        with readable(self.name):
             if not self.live:
                 self._file.seek(offset)
                 return self._file.read(size)
@@ -57,7 +57,7 @@ class Source:
             data = bytes(self._peeked[:limit])
             del self._peeked[:limit]
             return data
-        with _readable(self.name):
+        with readable(self.name):
             return self._file.read1(limit)
 
     def whole(self) -> BinaryIO:
@@ -84,7 +84,7 @@ def open_source(path: PathLike, name: str | None = None) -> Iterator[Source]:
     """Open a path or "-". An empty input is refused."""
     name = name or name_of(path)
     with ExitStack() as stack:
-        with _readable(name):
+        with readable(name):
             standard = os.fspath(path) == STANDARD_STREAM
             file = sys.stdin.buffer if standard else stack.enter_context(open(path, "rb"))
             if file.isatty():
@@ -108,7 +108,8 @@ def spooling(name: str) -> Iterator[None]:
 
 
 @contextmanager
-def _readable(name: str) -> Iterator[None]:
+def readable(name: str) -> Iterator[None]:
+    """Turn a failure to read an input into an error that names it."""
     try:
         yield
     except IsADirectoryError as error:
