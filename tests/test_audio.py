@@ -134,9 +134,14 @@ def test_what_follows_the_samples_of_w64_is_not_sound(read):
     content = encoded(format="W64")
     np.testing.assert_array_equal(read(content + b"list" + bytes(range(12)) + struct.pack("<q", 24)), SOUND)
     header = encoded(SOUND[:0], format="W64")
-    for part in (content, 2 * header + PCM.tobytes() + header):
-        with pytest.raises(BinlocError, match="concatenated"):
-            read(2 * part)
+    with pytest.raises(BinlocError, match="concatenated"):
+        read(2 * (2 * header + PCM.tobytes() + header))
+
+
+@pytest.mark.parametrize("format", ["WAV", "W64", "CAF", "AIFF", "AU", "NIST"])
+def test_concatenated_files_are_refused(read, format):
+    with pytest.raises(BinlocError, match="concatenated"):
+        read(2 * encoded(format=format))
 
 
 def test_caf_of_unknown_length_is_read_to_its_end(read, caplog):
@@ -217,7 +222,6 @@ REFUSED = {
     "rate of 10 Hz": lambda: encoded(rate=10),
     "more than 1000 chunks": lambda: wav(before=chunk(b"JUNK", b"") * 1000),
     "not in the low three": lambda: in_four_bytes(PCM.astype(np.int64) << 16),
-    "concatenated": lambda: wav() * 2,
     "joined from several": lambda: encoded(subtype=None, format="MP3") * 2,
     "cannot be decoded past": lambda: with_hole(encoded(format="FLAC")),
     r"\(NaN\) in channel 2 at 2.250 s": lambda: with_sample(np.nan),

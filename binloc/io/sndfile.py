@@ -5,7 +5,6 @@ misreads CAF and W64, and stops at a guess in MP3, so it is given a copy with th
 """
 
 import logging
-import mmap
 import os
 import re
 import shlex
@@ -25,6 +24,8 @@ logger = logging.getLogger(__name__)
 
 _MP3 = rb"\xff[\xe2-\xe5\xf2-\xf5\xfa-\xfd]"
 _READ_FROM_PIPES = re.compile(rb"fLaC|OggS|FORM|caff|riff|RIF[FX]|\.snd|NIST|ID3|" + _MP3)
+# Each group is too long to turn up in sound by chance.
+_UNCOMPRESSED = re.compile(rb"FORM....(AIF.{5})|((?:riff|caff|\.snd|NIST).{4})", re.DOTALL)
 _AAC = re.compile(rb"....ftyp|\xff[\xf1\xf9]", re.DOTALL)
 # libsndfile shortens a cut file's length to what is there, and says so only in its log.
 _SHORTENED = re.compile(r"^ *(?:data|SSND|riff|Data Size) *: (\d+) \(should be (\d+)\)", re.MULTILINE)
@@ -108,7 +109,12 @@ def open_sndfile(source: Source) -> Iterator[Decoded]:
         )
     file = source.whole()
     with readable(name):
-        repair = _sized_header(file, name) if head.startswith((b"riff", b"caff")) else _xing_header(file)
+        repair = _sized_header(file) if head.startswith((b"riff", b"caff")) else _xing_header(file)
+        if _headers(file) > (repair.headers if repair else 1):
+            raise BinlocError(
+                f"{name}: another file follows the first, as when files are concatenated. "
+                "Give them one at a time, or join them with sox."
+            )
     if repair:
         file.seek(repair.start)
         file = source.spool(repair.header, file, len(repair.header) + repair.size)
@@ -132,9 +138,10 @@ class _Repair(NamedTuple):
     header: bytes
     start: int
     size: int
+    headers: int = 1  # that the file may hold
 
 
-def _sized_header(file: BinaryIO, name: str) -> _Repair | None:
+def _sized_header(file: BinaryIO) -> _Repair | None:
     """For W64 or CAF whose samples are not simply the rest of the file, or not declared to be.
 
     On a pipe ffmpeg declares -1 bytes, and SoX writes its header again wherever it would have gone back:
@@ -153,26 +160,20 @@ def _sized_header(file: BinaryIO, name: str) -> _Repair | None:
     declared = int.from_bytes(chunk[1], "little") - len(chunk[0])
     if head.startswith(signature, start):
         start += len(header)
-        stop = end = end - len(header) * (_at(file, max(start, end - len(header)), 16) == signature)
+        stop = end - len(header) * (_at(file, max(start, end - len(header)), 16) == signature)
     elif is_caf and chunk[1] == b"\xff" * 8:
         stop = end
     elif not is_caf and 0 < declared <= end - start - len(chunk[0]):
         stop = start + declared
     else:
         return None
-    with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
-        if content.find(signature, start, end) >= 0:
-            raise BinlocError(
-                f"{name}: another file follows the first, as when files are concatenated. "
-                "Give them one at a time, or join them with sox."
-            )
     size = max(0, stop - start)
     if is_caf:
         struct.pack_into(">q", header, chunk.start(1), 4 + size)
     else:
         struct.pack_into("<q", header, chunk.start(1), len(chunk[0]) + size)
         struct.pack_into("<q", header, 16, len(header) + size)
-    return _Repair(bytes(header), start, size)
+    return _Repair(bytes(header), start, size, 3 if start > len(header) else 1)
 
 
 def _xing_header(file: BinaryIO) -> _Repair | None:
@@ -194,6 +195,18 @@ def _xing_header(file: BinaryIO) -> _Repair | None:
     tag = b"Xing" + struct.pack(">II", 1, 2**31 - 1)
     size = file.seek(0, os.SEEK_END) - start
     return _Repair((header + bytes(side_bytes) + tag).ljust(frame_bytes, b"\0"), start, size)
+
+
+def _headers(file: BinaryIO) -> int:
+    """How often an uncompressed file's opening bytes occur in it.
+
+    libsndfile would take a second header for samples, or drop the second file without a word.
+    """
+    if not (found := _UNCOMPRESSED.match(_at(file, 0, 16))):
+        return 1
+    mark, step = found[1] or found[2], 1 << 20
+    offsets = range(0, file.seek(0, os.SEEK_END), step)
+    return sum(_at(file, offset, step + len(mark) - 1).count(mark) for offset in offsets)
 
 
 def _at(file: BinaryIO, offset: int, size: int) -> bytes:
