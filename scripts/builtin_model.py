@@ -12,11 +12,13 @@ import sys
 import numpy as np
 
 from binloc.core.answers import metrics
-from binloc.core.answers.inference import widened
+from binloc.core.answers.posterior import widened
 from binloc.core.features import cues
+from binloc.core.features.stats import CueStats
 from binloc.core.features.stft import Settings
+from binloc.core.models.aligned import AlignedLikelihood
+from binloc.core.models.likelihood import posteriors
 from binloc.core.models.model import Model
-from binloc.core.models.search import AlignedFinder
 from binloc.core.simulation.responses import Responses
 from binloc.core.space.region import Region
 from binloc.core.training import takes
@@ -61,24 +63,26 @@ def another_head(kemar: Responses, traits: np.ndarray, rng: np.random.Generator)
     return Responses(np.fft.irfft(spectra), kemar.toward, kemar.rate_hz)
 
 
-def crowd(kemar: Responses, count: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-    """The sums of heads and of their mirror images, with their directions."""
+def crowd(kemar: Responses, count: int, rng: np.random.Generator) -> tuple[CueStats, np.ndarray]:
+    """The statistics of heads and of their mirror images, with their directions."""
     # Each head comes with its opposite, so that the crowd's mean is exact.
     traits = rng.normal(size=(count // 4, 2))
     traits /= np.sqrt(np.mean(traits**2, axis=0))
     heads = [another_head(kemar, each, rng) for each in (*traits, *-traits)]
     heads += [Responses(head.ir[:, ::-1], head.toward * [1, -1, 1], head.rate_hz) for head in heads]
-    sums = [takes.response_sums(takes.response_spectra(head, SETTINGS)) for head in heads]
-    return np.concatenate(sums), np.concatenate([head.toward for head in heads])
+    stats = [takes.response_stats(head, SETTINGS) for head in heads]
+    return CueStats(*map(np.concatenate, zip(*(each.fields for each in stats), strict=True))), np.concatenate(
+        [head.toward for head in heads]
+    )
 
 
 def build() -> Model:
     rng = np.random.default_rng(0)
     # At twice the model's rate, shrunken ears still fill its band.
     kemar = read_sofa("kemar").resampled(2 * SETTINGS.rate_hz)
-    sums, toward = crowd(kemar, HEADS, rng)
-    diffuse, region = diffuse_field(sums, toward), Region.spanning(kemar.toward)
-    seen = examples(sums, toward, diffuse, SETTINGS)
+    stats, toward = crowd(kemar, HEADS, rng)
+    diffuse, region = diffuse_field(stats, toward), Region.spanning(kemar.toward)
+    seen = examples(stats, toward, diffuse, SETTINGS)
     fitter = HeadFitter(seen, diffuse, SETTINGS, region)
     head = fitter.fit(COMPONENTS)
     own = aligned(seen, fitter.law, fitter.frequencies_hz)
@@ -86,9 +90,9 @@ def build() -> Model:
     error = cues.smooth(np.exp(np.log(scatter + 1e-6).mean(axis=0)), 4)
     head = dataclasses.replace(head, cue_error=error, prior=PRIOR, temper=TEMPER)
 
-    sums, truth = (each[::5] for each in crowd(kemar, HELD_OUT_HEADS, rng))
-    found = AlignedFinder(head, region).infer(sums, certain=True)
-    scores = metrics.score(truth, found.toward, widened(found.own_radius_deg, BLUR_DEG))
+    stats, truth = crowd(kemar, HELD_OUT_HEADS, rng)
+    found = posteriors(AlignedLikelihood(head, region), stats[::5])
+    scores = metrics.score(truth[::5], found.doa, widened(found.own_radius_deg, BLUR_DEG))
     return Model("aligned", SETTINGS, head.gllim, head, kemar.toward, region, BLUR_DEG, scores)
 
 

@@ -12,12 +12,12 @@ import soxr
 
 import binloc
 from binloc.core.answers import metrics
+from binloc.core.features.stats import CueStats
 from binloc.core.features.stft import transform
 from binloc.core.simulation import rendering
 from binloc.core.simulation.responses import Responses
-from binloc.core.space.clusters import farthest_first
 from binloc.core.space.directions import arc_deg, unit
-from binloc.core.space.spacing import apart_from, within
+from binloc.core.space.spacing import apart_from, farthest_first, within
 from binloc.core.training import pipeline, takes
 from binloc.io.audio import read_any
 from binloc.io.sofa import read_sofa
@@ -58,9 +58,9 @@ class Studio:
         else:
             chosen = among[farthest_first(self.head.toward[among], count)[0]]
         played = (self._play(self._rng.normal(size=RATE), index, 40) for index in chosen)
-        heard = (takes.from_pieces(transform([sound], SETTINGS), SETTINGS) for sound in played)
-        sums = np.array([take.sums for take in heard if take])
-        model = pipeline.train(sums, self.head.toward[chosen], SETTINGS).model
+        heard = (takes.from_segments(transform([sound], SETTINGS), SETTINGS) for sound in played)
+        stats = CueStats.stack([take.stats for take in heard if take])
+        model = pipeline.train(stats, self.head.toward[chosen], SETTINGS).model
         return model, among[apart_from(self.head.toward[among], self.head.toward[chosen])]
 
     def pairs(self, among: np.ndarray) -> np.ndarray:

@@ -63,8 +63,8 @@ def scene(kemar):
 
 
 def _saved_model(head, path, components=None):
-    sums = takes.response_sums(takes.response_spectra(head, Settings()))
-    save_model(pipeline.train(sums, head.toward, Settings(), components=components).model, path)
+    stats = takes.response_stats(head, Settings())
+    save_model(pipeline.train(stats, head.toward, Settings(), components=components).model, path)
     return path
 
 

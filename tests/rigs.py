@@ -3,6 +3,7 @@
 import numpy as np
 from scipy.signal import fftconvolve
 
+from binloc.core.features.stats import CueStats
 from binloc.core.features.stft import Settings, transform
 from binloc.core.space.directions import arc_deg, unit
 from binloc.core.training import pipeline, takes
@@ -52,8 +53,8 @@ def spectra(samples):
 
 def train_on(clips, toward, **options):
     raw = options.get("method", "aligned") != "aligned"
-    sums = np.array([takes.from_pieces([spectra(clip)], SETTINGS, raw=raw).sums for clip in clips])
-    return pipeline.train(sums, toward, SETTINGS, **options)
+    stats = CueStats.stack([takes.from_segments([spectra(clip)], SETTINGS, raw=raw).stats for clip in clips])
+    return pipeline.train(stats, toward, SETTINGS, **options)
 
 
 def error_deg(row, azimuth, elevation=0):

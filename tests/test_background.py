@@ -22,7 +22,7 @@ def swapped(tmp_path, monkeypatch, scene):
 def test_training_reads_it_as_the_features_were_read():
     def sums(path, **options):
         ((_, take),) = read_takes([Label(path, 30, 0)], "model", background="fan.wav", **options).labelled
-        return take.sums
+        return take.stats.weighted
 
     np.testing.assert_allclose(sums("take.h5"), sums("take.wav", channels=(2, 1)), rtol=1e-2, atol=1e-2)
 

@@ -4,12 +4,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from rigs import SETTINGS, spectra
 
-from binloc.core.features import cues, delay, hearing
+from binloc.core.features import cues, itd, onsets
 from binloc.core.features.stft import from_stft
-from binloc.core.features.windows import Frames, windows
-from binloc.core.models import kriging
+from binloc.core.features.windows import Windows
+from binloc.core.models import gaussian_process
 from binloc.core.space.directions import angles, unit
-from binloc.core.space.lattice import Lattice, steady_product
+from binloc.core.space.lattice import Lattice, rowwise_product
 from binloc.core.space.region import Region
 
 
@@ -43,7 +43,7 @@ def test_a_delay_is_measured(delay_s):
     hertz = SETTINGS.frequencies_hz[2:238]
     ahead = np.tile(np.array([0, 1, 0], np.float32)[:, None], (1, 1, len(hertz)))
     heard = cues.delayed(ahead, np.array([delay_s]), hertz)
-    assert delay.measure(heard, np.ones((1, len(hertz)), np.float32), hertz)[0] == pytest.approx(
+    assert itd.measure(heard, np.ones((1, len(hertz)), np.float32), hertz)[0] == pytest.approx(
         delay_s, abs=6e-6
     )
 
@@ -53,20 +53,20 @@ def test_the_delay_law_ignores_a_few_wrong_delays():
     truth = 260e-6 * (toward[:, 1] + np.arcsin(toward[:, 1]))
     measured = truth.copy()
     measured[[2, 9, 15]] = 0.002, -600e-6, -500e-6
-    assert np.abs(delay.terms(toward) @ delay.fit_law(toward, measured, True) - truth)[1:-1].max() < 15e-6
+    assert np.abs(itd.terms(toward) @ itd.fit_model(toward, measured, True) - truth)[1:-1].max() < 15e-6
 
 
 def test_kriging_residuals_are_those_of_leaving_each_site_out(monkeypatch):
-    monkeypatch.setattr(kriging, "NOISE_SHARES", [0.01])
+    monkeypatch.setattr(gaussian_process, "NOISE_SHARES", [0.01])
     sites = Region().scatter(25)
     values = np.sin(3 * sites)[..., None]
-    process = kriging.fit(sites, values, np.zeros(3))
+    process = gaussian_process.fit(sites, values, np.zeros(3))
     others = np.arange(25) != 7
     weights = np.linalg.solve(
-        kriging.kernel(sites[others], sites[others]) + 0.3 + 0.01 * np.eye(24),
+        gaussian_process.kernel(sites[others], sites[others]) + 0.3 + 0.01 * np.eye(24),
         values[others, :, 0] - process.mean.T,
     )
-    guess = process.mean.T + (kriging.kernel(sites[7:8], sites[others]) + 0.3) @ weights
+    guess = process.mean.T + (gaussian_process.kernel(sites[7:8], sites[others]) + 0.3) @ weights
     np.testing.assert_allclose(process.residuals[7, :, 0], values[7, :, 0] - guess[0], atol=1e-5)
 
 
@@ -78,7 +78,7 @@ def test_the_lattice_finds_the_most_of_a_smooth_function_near_each_point(region)
         return np.cos(9 * toward @ [0.3, 0.8, 0.5]).astype(np.float32)
 
     cells = np.arange(len(lattice.centres))
-    found = lattice.summits(wave(lattice.nodes)[None], 0 * cells, cells)
+    found = lattice.maxima(wave(lattice.nodes)[None], 0 * cells, cells)
     azimuth, elevation = angles(lattice.points)
     shifts = np.linspace(-0.5, 0.5, 9)[:, None, None]
     across, up = (np.ptp(axis.points_deg[0, :2]) for axis in (lattice.azimuth, lattice.elevation))
@@ -88,27 +88,27 @@ def test_the_lattice_finds_the_most_of_a_smooth_function_near_each_point(region)
     np.testing.assert_allclose(found, wave(near).max(axis=0), atol=4e-3)
 
 
-def test_a_steady_product_gives_each_row_the_same_bits_in_any_company():
+def test_a_rowwise_product_gives_each_row_the_same_bits_in_any_company():
     rng = np.random.default_rng(0)
     rows, matrix = rng.normal(size=(45, 354)).astype("f4"), rng.normal(size=(354, 900)).astype("f4")
-    together = steady_product(rows, matrix)
+    together = rowwise_product(rows, matrix)
     for index in (0, 13, 31, 44):
-        assert np.array_equal(steady_product(rows[index : index + 1], matrix)[0], together[index])
+        assert np.array_equal(rowwise_product(rows[index : index + 1], matrix)[0], together[index])
 
 
 def test_an_onset_outweighs_its_echo_and_steady_noise():
     sound = 1e-3 * np.random.default_rng(0).normal(size=(16000, 2))
     sound[8000:] *= 1 + 100 * np.exp(-np.arange(8000) / 800)[:, None]
-    scale, power = hearing.Listener(SETTINGS).weigh(spectra(sound))
-    weight = (scale * power).mean(axis=1)
+    weight = onsets.OnsetWeigher(SETTINGS)(spectra(sound)).weight.mean(axis=1)
     assert weight[30:32].max() > 100 * max(weight[34:40].mean(), weight[:28].mean())
 
 
 @given(st.floats(0.05, 1.5), st.floats(0.02, 2), st.integers(0, 200), st.integers(1, 70))
 def test_windows_hold_the_frames_centred_in_them_whatever_the_blocks(length_s, step_s, count, block):
     numbers = np.broadcast_to(np.arange(count, dtype=np.float32)[:, None], (4, count, SETTINGS.bins))
-    frames = Frames((numbers[:, start : start + block] for start in range(0, count, block)), SETTINGS)
-    found = list(windows(frames, lambda piece: piece[0, :, 0].tolist(), list.__add__, length_s, step_s))
+    windows = Windows(SETTINGS, lambda segment: segment[0, :, 0].tolist(), length_s, step_s)
+    found = [done for at in range(0, count, block) for done in windows.push(numbers[:, at : at + block])]
+    found += windows.close(np.inf)
     centres_s = (np.arange(count) + 1) * SETTINGS.hop_s + 1e-8
     assert found
     for number, (start_s, end_s, held) in enumerate(found):

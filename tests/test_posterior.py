@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from binloc.core.answers import maps, metrics, posterior
+from binloc.core.answers import metrics, posterior
 from binloc.core.space.directions import arc_deg, normalize, unit
 from binloc.core.space.region import Region
 
@@ -41,7 +41,7 @@ def test_draws_follow_each_posterior_s_own_probabilities():
 
 @pytest.mark.parametrize(("region", "centre"), [(Region(), (179.5, 30)), (Region(-90, 90, 0, 0), (-33.3, 0))])
 def test_a_map_holds_nine_tenths_within_the_blur(region, centre):
-    found = maps.on_grid(unit(*centre)[None], np.ones(1), 12, region)
+    found = posterior.on_map(unit(*centre)[None], np.ones(1), 12, region)
     near = arc_deg(unit(found.azimuth_deg, found.elevation_deg[:, None]), unit(*centre)) <= 12
     assert found.probability.sum() == pytest.approx(1)
     assert found.probability[near].sum() == pytest.approx(0.9, abs=0.03)

@@ -9,7 +9,7 @@ from binloc.core.simulation import rendering
 from binloc.core.simulation.responses import Responses
 from binloc.core.space import spacing
 from binloc.core.space.directions import angles, arc_deg, unit
-from binloc.core.training.sides import mirrored
+from binloc.core.training.checks import responses_mirrored
 from binloc.errors import BinlocError, UsageError
 from binloc.io.labels import label_inputs, read_labels
 from binloc.io.sofa import read_sofa
@@ -190,9 +190,9 @@ def test_a_mirrored_head_is_refused_until_the_cause_is_given(tmp_path):
 
 def test_one_cue_is_enough_to_be_mirrored_and_none_is_not():
     timed = np.sign(pulses(-ARC))
-    assert mirrored(Responses(timed, unit(ARC), RATE))
-    assert not mirrored(Responses(timed, unit(-ARC), RATE))
-    assert not mirrored(Responses(pulses(0 * ARC), unit(ARC), RATE))
+    assert responses_mirrored(Responses(timed, unit(ARC), RATE))
+    assert not responses_mirrored(Responses(timed, unit(-ARC), RATE))
+    assert not responses_mirrored(Responses(pulses(0 * ARC), unit(ARC), RATE))
 
 
 def test_the_command_works_in_a_pipe_and_says_the_direction(binloc, tmp_path):

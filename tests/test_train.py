@@ -16,7 +16,7 @@ from binloc.core.features import cues
 from binloc.core.space.directions import angles, unit
 from binloc.core.space.spacing import nearest, spaced, within
 from binloc.core.training.pipeline import MirroredLabels
-from binloc.core.training.takes import from_pieces
+from binloc.core.training.takes import from_segments
 from binloc.steps.summary import doubts
 
 AZIMUTHS = list(range(-90, 91, 15))
@@ -209,8 +209,8 @@ def test_an_inverted_channel_and_shifted_labels_are_doubted(response):
 def test_a_piece_of_fan_alone_is_background_to_a_piece_of_steady_source(response):
     fan, source = 0.3 * noise_through(response(-60), 1, 3), noise_through(response(15), 2, 2)
     pieces = [rigs.spectra(fan[:RATE]), rigs.spectra(fan[RATE:] + source)]
-    found, clean = (from_pieces(each, rigs.SETTINGS).sums for each in (pieces, [rigs.spectra(source)]))
-    axes = (cues.rescale(cues.STOKES[1:] @ each[:4, 2:238]) for each in (found, clean))
+    found, clean = (from_segments(each, rigs.SETTINGS).stats for each in (pieces, [rigs.spectra(source)]))
+    axes = (cues.rescale(cues.STOKES[1:] @ each.weighted[:, 2:238]) for each in (found, clean))
     assert cues.agreement(*axes).mean() > 0.98
 
 

@@ -7,7 +7,7 @@ from contextlib import ExitStack, contextmanager
 import numpy as np
 
 from binloc.core.answers.location import Location
-from binloc.core.answers.maps import axes
+from binloc.core.answers.posterior import map_axes
 from binloc.core.space.region import Region
 from binloc.io import hdf5
 from binloc.io.source import PathLike
@@ -18,7 +18,7 @@ _COLUMNS = {"file_index": np.int64, "start_s": np.float64, "end_s": np.float64, 
 @contextmanager
 def writing_posteriors(path: PathLike, region: Region) -> Iterator[Callable[[str, Sequence[Location]], None]]:
     """Yield a function that adds one input's next locations."""
-    azimuth_deg, elevation_deg = axes(region)
+    azimuth_deg, elevation_deg = map_axes(region)
     names: dict[str, int] = {}
     with hdf5.writing(path, "posterior") as file, ExitStack() as stack:
         maps = stack.enter_context(

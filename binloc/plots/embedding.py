@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from binloc.core.features import cues
+from binloc.core.features.stats import CueStats
 from binloc.core.features.stft import Settings
 from binloc.core.training.examples import diffuse_field, examples
 from binloc.core.training.takes import Take
@@ -24,8 +25,8 @@ def cue_vectors(takes: Sequence[Take], toward: np.ndarray, settings: Settings) -
     Raw phase turns so fast with direction that all but the closest takes are equally far apart. The spectrum
     tells front from back on the median plane, but only if the source's own does not change, as speech does.
     """
-    sums = np.array([take.sums for take in takes])
-    seen = examples(sums, toward, diffuse_field(sums, toward), settings)
+    stats = CueStats.stack([take.stats for take in takes])
+    seen = examples(stats, toward, diffuse_field(stats, toward), settings)
     aligned = cues.delayed(seen.cues, -seen.delay_s, settings.frequencies_hz[cues.usable_bins(settings)])
     trust = seen.trust[:, None]
     smoothed = cues.smooth(aligned * trust, _SMOOTHING_BINS) / (cues.smooth(trust, _SMOOTHING_BINS) + 1e-3)

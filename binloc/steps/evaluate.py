@@ -16,8 +16,8 @@ from binloc.core.answers import trials
 from binloc.core.answers.location import LocateOptions, Location
 from binloc.core.answers.metrics import Scores
 from binloc.core.answers.trials import Stretch, Trial
-from binloc.core.features.windows import Frames, Window
-from binloc.core.localize.sources import Heard
+from binloc.core.features.windows import Spans, Window
+from binloc.core.localize.sources import Observation
 from binloc.core.models.model import Model
 from binloc.errors import BinlocError
 from binloc.io.audio import Channels
@@ -136,7 +136,7 @@ class _Examiner:
         walk = self._spans if self.localizer.options.window_s is None else self._windows
         return _scored(item, walk(item))
 
-    def hear_only(self, item: Labelled) -> tuple[str, Window[Heard]]:
+    def hear_only(self, item: Labelled) -> tuple[str, Window[Observation]]:
         """The name and the sound of a recording with one label, to be located along with others."""
         ((_, name, window),) = self._heard_spans(item)
         return name, window
@@ -150,8 +150,9 @@ class _Examiner:
     def _windows(self, item: Labelled) -> Iterator[_Window]:
         """Every window, under the labels that hold at its centre."""
         with self._opened(item) as (recording, cut):
-            heard = self.localizer.hear(recording.spectra(), lambda: recording.duration_s)
-            rows = chain.from_iterable(self.localizer.rows(recording.name, heard))
+            rows = chain.from_iterable(
+                self.localizer.rows(recording.name, recording.spectra(), lambda: recording.duration_s)
+            )
             for centre_s, own in groupby(rows, lambda row: (row.start_s + row.end_s) / 2):
                 # To the microsecond, so that rounding cannot move a centre across a boundary that it lies on.
                 at_s = round(centre_s, 6)
@@ -160,20 +161,20 @@ class _Examiner:
 
     def _spans(self, item: Labelled) -> Iterator[_Window]:
         for active, name, window in self._heard_spans(item):
-            (rows,) = self.localizer.rows(name, iter([window]))
+            (rows,) = self.localizer.in_windows([(name, window)])
             yield active, rows
 
-    def _heard_spans(self, item: Labelled) -> Iterator[tuple[Sequence[int], str, Window[Heard]]]:
+    def _heard_spans(self, item: Labelled) -> Iterator[tuple[Sequence[int], str, Window[Observation]]]:
         """Every labelled stretch, with its name, heard in just the frames that lie within it."""
         with self._opened(item) as (recording, cut):
-            frames = Frames(recording.spectra(), recording.settings)
+            frames = Spans(recording.spectra(), recording.settings)
             scored: set[int] = set()
             for start_s, end_s, active in trials.without_slivers(cut):
                 name = recording.name
                 if (start_s, end_s) != (0, inf):
                     name = f"{name} from {start_s:g} s"
                     self.localizer.check_length(name, end_s - start_s)
-                (window,) = self.localizer.hear(frames.span(start_s, end_s), lambda: inf)
+                window = self.localizer.observe(frames.segments(start_s, end_s))
                 if frames.ended:
                     end_s = min(end_s, recording.duration_s)
                     # A label of the whole file has no end, so what is left of it shows only now.

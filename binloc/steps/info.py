@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from binloc.core.features.meters import Levels, Pair, compare_ears
+from binloc.core.features.channels import Levels, Pair, compare_ears
 from binloc.core.features.stft import Settings, resample, transform
 from binloc.errors import BinlocError
 from binloc.io.audio import USUAL_CHANNELS, Audio, Channels, checked_channels, decoding
@@ -84,7 +84,7 @@ def _describe_audio(audio: Audio, channels: Channels | None) -> Description:
 
 
 def _faults(levels: Levels, pair: Pair) -> list[str]:
-    faults = [pair.fault] if pair.fault else []
+    faults = [pair.fault.value] if pair.fault else []
     if len(levels.peak) == 1:
         faults.append("it is mono, and a direction needs two channels. Record or export it in stereo")
     if not levels.peak.any():

@@ -3,19 +3,23 @@
 import logging
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
-from itertools import chain
+from functools import cached_property, lru_cache
+from math import inf
 from time import monotonic
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
 from binloc.batch.executors import run, stream
 from binloc.batch.outcomes import Outcome, T
 from binloc.core.answers.location import LocateOptions, Location
+from binloc.core.features.channels import Fault
 from binloc.core.features.windows import Window
-from binloc.core.localize.locator import Answer, Locator
-from binloc.core.localize.sources import BATCH, Heard
+from binloc.core.localize.pipeline import BATCH, Pipeline, check, scenes
+from binloc.core.localize.sources import Observation
+from binloc.core.models.likelihood import Likelihood
 from binloc.core.models.model import Model
+from binloc.core.space.region import Region
 from binloc.io.audio import Channels, channel_option, checked_channels
 from binloc.io.model import load_model
 from binloc.io.recording import Recording
@@ -47,9 +51,17 @@ class Localizer:
             None if background is None else read_background(background, self.model.settings, self.channels)
         )
         self.options = options or LocateOptions()
-        self._locator = Locator(
-            self.model, self.options, self._background.spectra if self._background else None
-        )
+        check(self.model, self.options, background is not None)
+
+    @cached_property
+    def _likelihood(self) -> Likelihood:
+        if self._background is None:
+            return _remembered(self.model, self.options.allowed)
+        return self.model.likelihood(self.options.allowed, self._background.spectra)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Workers build their own tables, which is quicker than receiving them."""
+        return {key: value for key, value in vars(self).items() if key != "_likelihood"}
 
     @contextmanager
     def opened(self, sound: Sound) -> Iterator[Recording]:
@@ -70,37 +82,57 @@ class Localizer:
             message = "%s: is too short to locate in: it lasts %.3f s, less than one frame of %.3f s"
             logger.warning(message, name, duration_s, frame_s)
 
-    def hear(self, spectra: Iterable[np.ndarray], duration_s: Callable[[], float]) -> Iterator[Window[Heard]]:
-        """The windows of spectra, not yet located. `duration_s` says how much has been read."""
-        return self._locator.hear(spectra, duration_s)
-
-    def rows(self, name: str, heard: Iterator[Window[Heard]], live: bool = False) -> Iterator[list[Location]]:
-        """The rows of one recording's windows, a few at a time. Messages call it `name`."""
-        said: set[str] = set()
-        for answers in self._locator.answers(heard, live):
-            yield _rows(name, answers, said)
-
     def stream(self, sound: Sound) -> Iterator[list[Location]]:
         """The rows of a few windows at a time. Those of a live pipe come as each window ends."""
         with self.opened(sound) as recording:
-            heard = self.hear(recording.spectra(), lambda: recording.duration_s)
-            yield from self.rows(recording.name, heard, recording.live)
+            yield from self.rows(
+                recording.name, recording.spectra(), lambda: recording.duration_s, recording.live
+            )
+
+    def rows(
+        self, name: str, spectra: Iterable[np.ndarray], duration_s: Callable[[], float], live: bool = False
+    ) -> Iterator[list[Location]]:
+        """The same for blocks of spectra. `duration_s` gives their length once they have been read."""
+        pipeline = self._pipeline(name, live)
+        yield from filter(None, map(pipeline.push, spectra))
+        yield pipeline.close(duration_s())
 
     def in_spectra(
         self, name: str, spectra: Iterable[np.ndarray], duration_s: Callable[[], float]
     ) -> list[Location]:
         """The rows of audio that the caller has read, from `channels`, into spectra."""
         self._check_channels(name, self.channels)
-        rows = list(chain.from_iterable(self.rows(name, self.hear(spectra, duration_s))))
+        found = [row for rows in self.rows(name, spectra, duration_s) for row in rows]
         self.check_length(name, duration_s())
-        return rows
+        return found
+
+    def observe(self, spectra: Iterable[np.ndarray]) -> Window[Observation]:
+        """Spectra as one window without an end, to be located with `in_windows`."""
+        windows = self._pipeline("").windows
+        for block in spectra:
+            windows.push(block)
+        return windows.close(inf)[0]
+
+    def in_windows(self, named: Sequence[tuple[str, Window[Observation]]]) -> list[list[Location]]:
+        """The rows of windows that have nothing to do with each other."""
+        found = scenes(self._likelihood, self.options, [window for _, window in named])
+        return [
+            self._pipeline(name).rows(window, scene)
+            for (name, window), scene in zip(named, found, strict=True)
+        ]
+
+    def _pipeline(self, name: str, live: bool = False) -> Pipeline:
+        def warn(fault: Fault) -> None:
+            logger.warning("%s: no direction: %s", name, fault.value)
+
+        return Pipeline(self.model, self._likelihood, self.options, warn, live)
 
     def batch(
         self, paths: Sequence[str], *, jobs: int | None = None, scheduler: str | None = None
     ) -> Iterator[Outcome[str, list[Location]]]:
         """The rows of many files in order, some at a time, with an error for each file that fails."""
         if self.gains_together:
-            return self.together(self._hear_file, paths, jobs=jobs, scheduler=scheduler)
+            return self.together(self._observe_file, paths, jobs=jobs, scheduler=scheduler)
         if self.options.window_s and self.options.posterior:
             # A worker would hold the map of every window until its file ends.
             jobs, scheduler = 1, None
@@ -113,7 +145,7 @@ class Localizer:
 
     def together(
         self,
-        hear: Callable[[T], tuple[str, Window[Heard]]],
+        hear: Callable[[T], tuple[str, Window[Observation]]],
         items: Sequence[T],
         *,
         jobs: int | None = None,
@@ -122,31 +154,24 @@ class Localizer:
         """The rows of each item, from a job that gives its name and its one window."""
         with closing(run(hear, items, jobs=jobs, scheduler=scheduler)) as outcomes:
             for group in _groups(outcomes):
-                heard = (outcome.value[1] for outcome in group if outcome.error is None)
-                answers = chain.from_iterable(self._locator.answers(heard))
+                rows = iter(self.in_windows([each.value for each in group if each.error is None]))
                 for each in group:
-                    rows = [] if each.error else _rows(each.value[0], [next(answers)], set())
-                    yield Outcome(each.index, each.item, rows, each.error)
+                    yield Outcome(each.index, each.item, [] if each.error else next(rows), each.error)
 
-    def _hear_file(self, path: str) -> tuple[str, Window[Heard]]:
+    def _observe_file(self, path: str) -> tuple[str, Window[Observation]]:
         with self.opened(path) as recording:
-            (window,) = self.hear(recording.spectra(), lambda: recording.duration_s)
-        return recording.name, window
+            window = self.observe(recording.spectra())
+        return recording.name, window._replace(end_s=recording.duration_s)
 
     def locate(self, sound: Sound) -> list[Location]:
         """A row for each source in each window, and an empty row for a window with none."""
         return [row for rows in self.stream(sound) for row in rows]
 
 
-def _rows(name: str, answers: Iterable[Answer], said: set[str]) -> list[Location]:
-    """Their rows, with a warning for each fault that has not been `said`."""
-    rows = []
-    for locations, fault in answers:
-        rows += locations
-        if fault and fault not in said:
-            logger.warning("%s: no direction: %s", name, fault)
-            said.add(fault)
-    return rows
+@lru_cache(maxsize=2)
+def _remembered(model: Model, allowed: Region | None) -> Likelihood:
+    """So that a loop of single calls with one model builds its tables once."""
+    return model.likelihood(allowed)
 
 
 def _groups(items: Iterable[T]) -> Iterator[list[T]]:

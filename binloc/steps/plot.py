@@ -13,7 +13,6 @@ import numpy as np
 from binloc.batch.inputs import Listing, listing
 from binloc.core.answers.location import LocateOptions
 from binloc.core.answers.trials import Trial
-from binloc.core.features import hearing
 from binloc.core.features.stft import Settings
 from binloc.core.models.model import Model
 from binloc.core.space.directions import unit
@@ -109,7 +108,7 @@ def plot_manifold(
     )
     takes, directions = [], []
     for label, take in read.labelled:
-        if take is not None and take.sums[hearing.TOTAL].any():
+        if take is not None and take.stats.total.any():
             takes.append(take)
             directions.append(label.direction)
     name = os.fspath(labels or found.name)

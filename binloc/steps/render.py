@@ -13,7 +13,7 @@ from binloc.core.simulation.rendering import Dry, diffuse_field, play, white_noi
 from binloc.core.simulation.responses import Responses
 from binloc.core.space import spacing
 from binloc.core.space.directions import angles, arc_deg, unit
-from binloc.core.training.sides import mirrored
+from binloc.core.training.checks import responses_mirrored
 from binloc.errors import BinlocError, UsageError
 from binloc.io.audio import MAX_RATE_HZ, MIN_RATE_HZ, Channels
 from binloc.io.labels import Label, read_labels, write_labels
@@ -176,7 +176,7 @@ def _require(option: str, value: float | None, low: float, high: float) -> None:
 
 def _load(head: PathLike, options: RenderOptions) -> Responses:
     responses = read_responses(head, options.sheet, options.pattern, options.clockwise, options.channels)
-    if mirrored(responses):
+    if responses_mirrored(responses):
         how = options.clockwise, options.channels
         remedy = remedies.for_recordings([], *how) if is_folder(head) else remedies.for_sofa(*how)
         raise BinlocError(

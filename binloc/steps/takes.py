@@ -8,7 +8,7 @@ from typing import NamedTuple
 from binloc.batch.executors import run
 from binloc.batch.outcomes import Outcome
 from binloc.core.features.stft import Settings
-from binloc.core.features.windows import Frames
+from binloc.core.features.windows import Spans
 from binloc.core.training import takes
 from binloc.core.training.takes import Take
 from binloc.errors import BinlocError
@@ -122,10 +122,10 @@ class _Reader:
         steady = self.background.spectra if self.background else None
         labelled = []
         with open_recording(item.path, self.settings, self.channels) as recording:
-            frames = Frames(recording.spectra(), self.settings)
+            frames = Spans(recording.spectra(), self.settings)
             for label in item.labels:
-                pieces = frames.span(*label.span_s, takes.PIECE_S)
-                labelled.append((label, takes.from_pieces(pieces, self.settings, steady, self.raw)))
+                segments = frames.segments(*label.span_s, takes.SEGMENT_S)
+                labelled.append((label, takes.from_segments(segments, self.settings, steady, self.raw)))
             frames.drain()
         check_spans(item.labels, recording.duration_s)
         return Takes(labelled, self.settings, recording.channels)

@@ -9,6 +9,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from binloc.batch.inputs import Listing, as_names, listing
+from binloc.core.features.stats import CueStats
 from binloc.core.features.stft import Settings
 from binloc.core.models.model import METHODS, Model
 from binloc.core.simulation.responses import Responses
@@ -43,7 +44,7 @@ logger = logging.getLogger(__name__)
 
 
 class _Material(NamedTuple):
-    sums: np.ndarray
+    stats: CueStats
     toward: np.ndarray
     names: list[str]
     channels: Channels | None
@@ -122,7 +123,7 @@ def train(
 
     try:
         trained = pipeline.train(
-            material.sums,
+            material.stats,
             material.toward,
             settings,
             method=method,
@@ -168,8 +169,8 @@ def _responses(responses: Responses, settings: Settings, raw: bool) -> _Material
             "using %d of %d responses, about %g degrees apart", len(used), len(responses.ir), THINNED_DEG
         )
         responses = responses.select(used)
-    sums = takes.response_sums(takes.response_spectra(responses, settings), raw)
-    return _Material(sums, responses.toward, [f"measurement {n + 1}" for n in used], None)
+    stats = takes.response_stats(responses, settings, raw)
+    return _Material(stats, responses.toward, [f"measurement {n + 1}" for n in used], None)
 
 
 def _takes(read: Takes, source: str) -> _Material:
@@ -188,8 +189,8 @@ def _takes(read: Takes, source: str) -> _Material:
         logger.warning("%s: is shorter than one frame, and was left out", line)
     kept = [(label, take) for label, take in labelled if take is not None]
     toward = unit(*np.array([(label.azimuth_deg, label.elevation_deg) for label, _ in kept]).T)
-    sums = np.array([take.sums for _, take in kept], np.float32)
-    return _Material(sums, toward, [label.where for label, _ in kept], read.channels)
+    stats = CueStats.stack([take.stats for _, take in kept])
+    return _Material(stats, toward, [label.where for label, _ in kept], read.channels)
 
 
 def _report(trained: pipeline.Training, material: _Material) -> None:

@@ -14,7 +14,7 @@ from scipy.interpolate import RBFInterpolator
 
 from binloc.batch.inputs import find_inputs
 from binloc.core.answers import metrics
-from binloc.core.features import cues, delay, hearing
+from binloc.core.features import cues, itd, onsets
 from binloc.core.features.stft import POWER_FLOOR, Settings
 from binloc.core.simulation.responses import Responses
 from binloc.core.space import spacing
@@ -41,15 +41,15 @@ class Steering:
     def __init__(self, responses: Responses, settings: Settings) -> None:
         self.settings, self.band = settings, cues.usable_bins(settings)
         self._hertz = settings.frequencies_hz[self.band]
-        measured = cues.rescale(cues.STOKES[1:] @ takes.response_spectra(responses, settings)[..., self.band])
+        measured = cues.rescale(cues.STOKES[1:] @ takes.direct_spectra(responses, settings)[..., self.band])
         # The phase wraps between neighbouring measurements, so a smooth law of delay is taken out first.
-        delay_s = delay.measure(measured, np.ones_like(measured[:, 0]), self._hertz)
-        self._law = delay.fit_law(responses.toward, delay_s, is_head=True)
+        delay_s = itd.measure(measured, np.ones_like(measured[:, 0]), self._hertz)
+        self._law = itd.fit_model(responses.toward, delay_s, is_head=True)
         rest = (measured[:, 1] + 1j * measured[:, 2]) / self._delay(responses.toward)
         self._rest = RBFInterpolator(responses.toward, rest, kernel="linear", smoothing=1e-6)
 
     def _delay(self, toward: np.ndarray) -> np.ndarray:
-        return np.exp(2j * np.pi * np.outer(delay.terms(toward) @ self._law, self._hertz))
+        return np.exp(2j * np.pi * np.outer(itd.terms(toward) @ self._law, self._hertz))
 
     def vectors(self, toward: np.ndarray) -> np.ndarray:
         """Steering vectors (bins, ear, direction) of unit modulus, relative to the right ear."""
@@ -81,10 +81,10 @@ def direct_stft(label: Label, settings: Settings) -> np.ndarray:
         spectra = np.concatenate(list(recording.spectra()), axis=1)
     time_s = np.arange(spectra.shape[1]) * settings.hop_s
     spectra = spectra[:, (label.span_s[0] <= time_s) & (time_s < label.span_s[1])]
-    scale, power = hearing.Listener(settings).weigh(spectra)
+    weight = onsets.OnsetWeigher(settings)(spectra).weight
     right = np.sqrt(spectra[1] + POWER_FLOOR)
     stft = np.stack([(spectra[2] + 1j * spectra[3]) / right, right])
-    return (stft * (scale * power > LEAST_WEIGHT)).transpose(0, 2, 1)
+    return (stft * (weight > LEAST_WEIGHT)).transpose(0, 2, 1)
 
 
 def around(centre: np.ndarray, region: Region) -> np.ndarray:

@@ -54,6 +54,10 @@ class LocateOptions:
             raise UsageError("--elevation-range takes two angles from -90 to 90, the lower first")
 
     @property
+    def most_sources(self) -> int:
+        return MOST_SOURCES if self.sources == "auto" else self.sources
+
+    @property
     def allowed(self) -> Region | None:
         """The region that the ranges leave, if any was given."""
         ranges = self.azimuth_range, self.elevation_range

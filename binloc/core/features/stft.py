@@ -63,6 +63,36 @@ class Settings:
         return max(1, BLOCK_BINS // (self.bins - 1))
 
 
+def stft(samples: np.ndarray, window: np.ndarray, hop_samples: int) -> np.ndarray:
+    """The transform (..., frames, bins) of every whole frame of samples (..., samples)."""
+    frames = np.lib.stride_tricks.sliding_window_view(samples, len(window), axis=-1)[..., ::hop_samples, :]
+    # numpy's FFT stays in float32 only with this norm.
+    return np.fft.rfft(frames * window, norm="ortho")
+
+
+class Spectrogram:
+    """Turns blocks of samples into spectra, each frame as soon as it is whole."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        hann = np.hanning(settings.frame_samples + 1)[:-1]
+        self._window = (hann * np.sqrt(2 / np.sum(hann**2))).astype(np.float32)
+        self._pending = np.empty((2, 0), np.float32)
+
+    def push(self, samples: np.ndarray) -> list[np.ndarray]:
+        """The blocks of spectra that float32 samples (samples, 2) complete."""
+        size, hop = self._settings.frame_samples, self._settings.hop_samples
+        # Framing is fast only where each ear is contiguous.
+        ears = np.empty((2, self._pending.shape[1] + len(samples)), np.float32)
+        np.concatenate([self._pending, samples.T], axis=1, out=ears)
+        frames, step = max(0, 1 + (ears.shape[1] - size) // hop), self._settings.block_frames
+        self._pending = ears[:, frames * hop :]
+        return [
+            from_stft(stft(ears[:, first * hop : (first + step - 1) * hop + size], self._window, hop))
+            for first in range(0, frames, step)
+        ]
+
+
 def resample(blocks: Iterable[np.ndarray], rate_hz: int, to_hz: int) -> Iterator[np.ndarray]:
     """Blocks of float32 samples (samples, 2) at another rate."""
     if rate_hz == to_hz:
@@ -75,25 +105,10 @@ def resample(blocks: Iterable[np.ndarray], rate_hz: int, to_hz: int) -> Iterator
 
 
 def transform(blocks: Iterable[np.ndarray], settings: Settings) -> Iterator[np.ndarray]:
-    """Blocks of spectra from blocks of float32 samples (samples, 2), each frame as soon as it is whole."""
-    size, hop = settings.frame_samples, settings.hop_samples
-    window = np.hanning(size + 1)[:-1]
-    window = (window * np.sqrt(2 / np.sum(window**2))).astype(np.float32)
-    pending = np.empty((2, 0), np.float32)
+    """Blocks of spectra from blocks of float32 samples (samples, 2)."""
+    spectrogram = Spectrogram(settings)
     for block in blocks:
-        pending = np.concatenate([pending, block.T], axis=1, out=_rows(pending.shape[1] + len(block)))
-        if pending.shape[1] < size:
-            continue
-        frames = np.lib.stride_tricks.sliding_window_view(pending, size, axis=1)[:, ::hop]
-        for start in range(0, frames.shape[1], settings.block_frames):
-            windowed = frames[:, start : start + settings.block_frames] * window
-            yield from_stft(np.fft.rfft(windowed, norm="ortho"))
-        pending = pending[:, frames.shape[1] * hop :]
-
-
-def _rows(samples: int) -> np.ndarray:
-    """Room for two channels, each contiguous, which framing needs to be fast."""
-    return np.empty((2, samples), np.float32)
+        yield from spectrogram.push(block)
 
 
 def from_stft(stft: np.ndarray) -> np.ndarray:

@@ -1,19 +1,23 @@
-"""Cutting a stream of spectra into windows. Whole files, windows and live input all come this way."""
+"""Cutting spectra into windows and labelled spans, the same however the blocks arrive."""
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from itertools import count
 from math import ceil, inf
-from typing import Generic, NamedTuple, TypeVar
+from typing import Generic, NamedTuple, Protocol, Self, TypeVar
 
 import numpy as np
 
 from binloc.core.features.stft import Settings
 
-# Longer pieces find a truer noise floor; shorter ones stay in the cache.
-PIECE_S = 2.048
+# Frames are weighed a segment at a time. Longer ones find a truer noise floor; shorter ones stay in cache.
+SEGMENT_S = 2.048
 
-Summary = TypeVar("Summary")
+
+class _Addable(Protocol):
+    def __add__(self, other: Self, /) -> Self: ...
+
+
+Summary = TypeVar("Summary", bound=_Addable)
 
 
 class Window(NamedTuple, Generic[Summary]):
@@ -24,90 +28,118 @@ class Window(NamedTuple, Generic[Summary]):
     summary: Summary | None
 
 
-class Frames:
-    """Hands out a stream's frames in pieces whose sizes do not depend on how the stream arrived."""
+class _Queue:
+    """Frames that have arrived and wait to be taken. `position` counts those taken."""
 
-    def __init__(self, blocks: Iterable[np.ndarray], settings: Settings) -> None:
-        self.position = 0
-        self.ended = False
-        self._blocks = iter(blocks)
-        self._settings = settings
-        self._pending = np.empty((4, 0, settings.bins), np.float32)
+    def __init__(self, settings: Settings) -> None:
+        self.settings, self.position, self.waiting = settings, 0, 0
+        self._blocks: deque[np.ndarray] = deque()
 
     def index(self, time_s: float) -> float:
         """The first frame whose centre is not before this time."""
-        if time_s == inf:
-            return inf
-        offset = time_s * self._settings.rate_hz - self._settings.frame_samples / 2
-        return max(0, ceil(offset / self._settings.hop_samples - 1e-6))
+        offset = time_s * self.settings.rate_hz - self.settings.frame_samples / 2
+        return inf if time_s == inf else max(0, ceil(offset / self.settings.hop_samples - 1e-6))
 
-    def until(self, stop: float, piece_s: float = PIECE_S) -> Iterator[np.ndarray]:
-        """The pieces from here up to frame `stop`, or to the end."""
-        most = max(1, round(piece_s / self._settings.hop_s))
-        while (
-            self.position < stop and (piece := self._take(int(min(most, stop - self.position)))) is not None
-        ):
-            yield piece
+    def segment_end(self, stop: float, segment_s: float) -> int:
+        """Where the next segment ends, at frame `stop` or before."""
+        return int(min(stop, self.position + max(1, round(segment_s / self.settings.hop_s))))
 
-    def span(self, start_s: float, end_s: float, piece_s: float = PIECE_S) -> Iterator[np.ndarray]:
-        """The pieces of the frames that lie wholly within these times. Earlier frames are passed over."""
-        half_frame_s = self._settings.frame_s / 2
-        self.drain(self.index(start_s + half_frame_s))
-        return self.until(self.index(end_s - half_frame_s), piece_s)
+    def put(self, spectra: np.ndarray) -> None:
+        self._blocks.append(spectra)
+        self.waiting += spectra.shape[1]
 
-    def drain(self, stop: float = inf) -> None:
-        """Pass over the frames up to `stop`, or to the end, where a recording's length is known."""
-        for _ in self.until(stop):
-            pass
-
-    def _take(self, wanted: int) -> np.ndarray | None:
+    def take(self, count: int) -> np.ndarray:
+        self.position, self.waiting = self.position + count, self.waiting - count
         parts = []
-        while wanted and not self.ended:
-            if self._pending.shape[1]:
-                parts.append(self._pending[:, :wanted])
-                self._pending = self._pending[:, wanted:]
-                wanted -= parts[-1].shape[1]
-                self.position += parts[-1].shape[1]
-            elif (block := next(self._blocks, None)) is not None:
-                self._pending = block
-            else:
-                self.ended = True
-        if not parts:
-            return None
+        while count:
+            block = self._blocks.popleft()
+            if block.shape[1] > count:
+                self._blocks.appendleft(block[:, count:])
+            parts.append(block[:, :count])
+            count -= parts[-1].shape[1]
         return parts[0] if len(parts) == 1 else np.concatenate(parts, axis=1)
 
 
-def windows(
-    frames: Frames,
-    summarise: Callable[[np.ndarray], Summary],
-    add: Callable[[Summary, Summary], Summary],
-    length_s: float = inf,
-    step_s: float | None = None,
-) -> Iterator[Window[Summary]]:
-    """Each window as soon as its last frame has come. The last may end past the end of the stream.
+class Windows(Generic[Summary]):
+    """Sums one recording's frames by window. Each is summarised once, however the windows overlap."""
 
-    Every frame is summarised once, in order, however the windows overlap.
-    """
-    starts = (n * (step_s or length_s) if n else 0.0 for n in count())
-    upcoming = next(starts)
-    active: deque[Window[Summary]] = deque()
-    covered = -1
-    while True:
-        while frames.index(upcoming) <= frames.position:
-            active.append(Window(upcoming, upcoming + length_s, None))
-            upcoming = next(starts)
-        closing = frames.index(active[0].end_s) if active else inf
-        for piece in frames.until(min(closing, frames.index(upcoming))):
-            summary = summarise(piece)
-            active = deque(
-                Window(start_s, end_s, summary if so_far is None else add(so_far, summary))
-                for start_s, end_s, so_far in active
+    def __init__(
+        self,
+        settings: Settings,
+        summarise: Callable[[np.ndarray], Summary],
+        length_s: float = inf,
+        step_s: float | None = None,
+    ) -> None:
+        self._queue, self._summarise = _Queue(settings), summarise
+        self._length_s, self._step_s = length_s, step_s or length_s
+        self._open: deque[Window[Summary]] = deque()
+        self._opened, self._next_start_s = 0, 0.0
+        self._covered = -1  # the frame up to which whole windows reach
+
+    def push(self, spectra: np.ndarray) -> list[Window[Summary]]:
+        """The windows that these frames complete."""
+        self._queue.put(spectra)
+        return self._advance()
+
+    def close(self, duration_s: float) -> list[Window[Summary]]:
+        """A shorter window for frames that no whole one covered, or for a recording with no frames."""
+        done = self._advance()
+        self._add(self._queue.waiting)
+        if self._open and self._queue.position > self._covered:
+            done.append(self._open[0]._replace(end_s=min(self._open[0].end_s, duration_s)))
+        return done
+
+    def _advance(self) -> list[Window[Summary]]:
+        queue, done = self._queue, list[Window[Summary]]()
+        while True:
+            while queue.index(self._next_start_s) <= queue.position:
+                self._open.append(Window(self._next_start_s, self._next_start_s + self._length_s, None))
+                self._opened += 1
+                self._next_start_s = self._opened * self._step_s
+            closing = queue.index(self._open[0].end_s) if self._open else inf
+            end = queue.segment_end(min(closing, queue.index(self._next_start_s)), SEGMENT_S)
+            if end - queue.position > queue.waiting:
+                return done
+            self._add(end - queue.position)
+            if queue.position >= closing:
+                self._covered = queue.position
+                done.append(self._open.popleft())
+
+    def _add(self, frames: int) -> None:
+        if frames:
+            summary = self._summarise(self._queue.take(frames))
+            self._open = deque(
+                Window(start_s, end_s, summary if so_far is None else so_far + summary)
+                for start_s, end_s, so_far in self._open
             )
-        if frames.ended:
-            # Frames that no whole window covered get a shorter one, as does a recording with no frames.
-            if active and frames.position > covered:
-                yield active[0]
-            return
-        if frames.position >= closing:
-            covered = frames.position
-            yield active.popleft()
+
+
+class Spans:
+    """Reads labelled spans of one recording, in order of time."""
+
+    def __init__(self, spectra: Iterable[np.ndarray], settings: Settings) -> None:
+        self.ended = False
+        self._blocks, self._queue = iter(spectra), _Queue(settings)
+
+    def segments(self, start_s: float, end_s: float, segment_s: float = SEGMENT_S) -> Iterator[np.ndarray]:
+        """The frames that lie wholly within these times. Earlier frames are passed over."""
+        half_frame_s = self._queue.settings.frame_s / 2
+        self.drain(self._queue.index(start_s + half_frame_s))
+        return self._until(self._queue.index(end_s - half_frame_s), segment_s)
+
+    def drain(self, stop: float = inf) -> None:
+        """Pass over the frames up to `stop`, or to the end, where a recording's length is known."""
+        for _ in self._until(stop, SEGMENT_S):
+            pass
+
+    def _until(self, stop: float, segment_s: float) -> Iterator[np.ndarray]:
+        queue = self._queue
+        while (wanted := queue.segment_end(stop, segment_s) - queue.position) > 0:
+            while queue.waiting < wanted and not self.ended:
+                if (block := next(self._blocks, None)) is None:
+                    self.ended = True
+                else:
+                    queue.put(block)
+            if not queue.waiting:
+                return
+            yield queue.take(min(wanted, queue.waiting))

@@ -1,52 +1,56 @@
-"""From windows of spectra to the sources in each, by whichever method the model has."""
+"""From windows to the sources in each: the likelihood, Bayes' rule, and several talkers."""
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
-from binloc.core.answers.inference import Finder, Inference
-from binloc.core.answers.location import MOST_SOURCES, LocateOptions
-from binloc.core.features import hearing, wiring
+from binloc.core.answers.location import LocateOptions
+from binloc.core.answers.posterior import Posteriors
+from binloc.core.features.channels import Fault
+from binloc.core.features.stats import CueStats
 from binloc.core.localize import tones
-from binloc.core.models.model import Model
-from binloc.core.models.search import AlignedFinder
-from binloc.errors import UsageError
+from binloc.core.localize.talkers import Bins, Talkers
+from binloc.core.models.aligned import AlignedLikelihood
+from binloc.core.models.likelihood import Likelihood, posteriors
 
-if TYPE_CHECKING:
-    from binloc.core.localize.talkers import Bins
-
-# Windows are located this many at a time.
-BATCH = 32
+# A segment holds onsets if the typical weight is this high in this many bins, as in steady noise it is not.
+LIVELY_WEIGHT, LIVELY_BINS = 4.0, 3
 
 
-class Heard(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class Observation:
     """What is kept of a stretch of sound."""
 
-    sums: np.ndarray
-    lively: np.ndarray | None = None  # the sums of just those pieces that hold onsets
-    clearest: np.ndarray | None = None  # the sums of the one such piece with the most weight
-    bins: "Bins | None" = None  # kept only to tell several talkers apart
+    stats: CueStats
+    lively: CueStats | None = None  # of just those segments that hold onsets
+    clearest: CueStats | None = None  # of the one such segment with the most weight
+    bins: Bins | None = None  # kept only to tell several talkers apart
 
-    def joined(self, later: "Heard") -> "Heard":
+    @classmethod
+    def of(cls, stats: CueStats, bins: Bins | None = None) -> "Observation":
+        is_lively = np.count_nonzero(stats.weight_squared > LIVELY_WEIGHT * stats.weight) >= LIVELY_BINS
+        return cls(stats, stats if is_lively else None, stats if is_lively else None, bins)
+
+    def __add__(self, later: "Observation") -> "Observation":
         lively = self.lively if later.lively is None else later.lively
         if self.lively is not None and later.lively is not None:
-            lively = np.add(self.lively, later.lively, dtype=np.float64)
-        pieces = (each for each in (self.clearest, later.clearest) if each is not None)
-        clearest = max(pieces, key=lambda sums: sums[hearing.WEIGHT].sum(), default=None)
-        # Minutes of noise would outnumber a talker's bins, so dull pieces give way to lively ones.
+            lively = self.lively + later.lively
+        segments = (each for each in (self.clearest, later.clearest) if each is not None)
+        clearest = max(segments, key=lambda stats: stats.weight.sum(), default=None)
+        # Minutes of noise would outnumber a talker's bins, so dull segments give way to lively ones.
         if (self.lively is None) != (later.lively is None):
             bins = later.bins if self.lively is None else self.bins
         else:
             bins = self.bins and later.bins and self.bins.joined(later.bins)
-        # Hours of float32 additions would lose the quiet stretches.
-        return Heard(np.add(self.sums, later.sums, dtype=np.float64), lively, clearest, bins)
+        return Observation(self.stats + later.stats, lively, clearest, bins)
 
 
 class Source(NamedTuple):
-    """Which posterior of an inference is a source's."""
+    """Which of a batch of posteriors is a source's."""
 
-    inference: Inference
+    posteriors: Posteriors
     row: int
     level_db: float
 
@@ -55,128 +59,83 @@ class Scene(NamedTuple):
     """One window's sources, strongest first."""
 
     sources: list[Source]
-    level_db: float
+    level_db: float = -200.0
     several: bool = False  # its one source leaves much unexplained
-    fault: str | None = None
+    fault: Fault | None = None
 
 
-class Ears:
-    """A model, made ready for one set of options. Building it costs far more than a short clip does."""
+def observer(model: Likelihood, options: LocateOptions) -> Callable[[np.ndarray], Observation]:
+    """A function from one recording's next spectra to what is kept of them."""
+    if options.sources == 1:
+        accumulate = model.accumulator()
+        return lambda spectra: Observation.of(accumulate(spectra))
+    assert isinstance(model, AlignedLikelihood)
+    weigher, frames = model.weigher(), 0
 
-    def __init__(self, model: Model, options: LocateOptions, background: np.ndarray | None) -> None:
-        self._restricted = options.allowed is not None
-        self._settings, self._background = model.settings, background
-        self.most = MOST_SOURCES if options.sources == "auto" else options.sources
-        # A tracker is told only of talkers that are really heard, or it would follow phantoms.
-        self._least = 1 if options.sources == "auto" or options.track else self.most
-        self._aligned: AlignedFinder | None = None
-        self._finder: Finder
-        if model.head is None:
-            from binloc.core.models.classic import ClosedFormFinder
+    def keep_bins(spectra: np.ndarray) -> Observation:
+        nonlocal frames
+        weights = weigher(spectra)
+        bins, frames = Bins.of(spectra, weights, frames), frames + spectra.shape[1]
+        return Observation.of(CueStats.of(spectra, weights), bins)
 
-            nearest = model.method == "lookup"
-            self._finder = ClosedFormFinder(
-                model.gllim, model.settings, model.region, model.blur_deg, nearest
-            )
+    return keep_bins
+
+
+def find_sources(model: Likelihood, options: LocateOptions, windows: Sequence[Observation]) -> list[Scene]:
+    """The scene in each window. They may come from different recordings."""
+    stats = CueStats.stack([_worth_hearing(model, window) for window in windows])
+    likelihood, detection = model.log_likelihood(stats)
+    found = model.grid.posteriors(likelihood.select(detection.source)) if detection.source.any() else None
+    rows, scenes = (np.cumsum(detection.source) - 1).tolist(), []
+    for n, (window, level) in enumerate(zip(windows, stats.level_db.tolist(), strict=True)):
+        if detection.faults[n]:
+            scene = Scene([], level, fault=detection.faults[n])
+        elif found and detection.source[n]:
+            scene = Scene([Source(found, rows[n], level)], level, bool(detection.several[n]))
         else:
-            # Whole files with several talkers are never batched.
-            steady = self.most == 1 or options.window_s is not None
-            self._finder = self._aligned = AlignedFinder(
-                model.head, model.region, model.blur_deg, options.allowed, background, steady, model.holes_deg
-            )
-
-    def listener(self) -> Callable[[np.ndarray], Heard]:
-        """A function from one recording's next spectra to what is kept of them."""
-        if self._aligned is None or self.most == 1:
-            summarise = self._finder.listener()
-            return lambda spectra: _heard(summarise(spectra))
-        from binloc.core.localize.talkers import Bins
-
-        hearer, frames = self._aligned.hearer(), 0
-
-        def keep_bins(spectra: np.ndarray) -> Heard:
-            nonlocal frames
-            scale, power = hearer.weigh(spectra)
-            bins, frames = Bins.of(spectra, scale, power, frames), frames + len(power)
-            return _heard(hearing.reduce(spectra, scale, power), bins)
-
-        return keep_bins
-
-    def scenes(self, windows: Sequence[Heard]) -> list[Scene]:
-        sums = np.array([self._worth_hearing(heard) for heard in windows], np.float32)
-        inference = self._finder.infer(sums)
-        verdicts = inference.verdicts
-        rows = (np.cumsum(verdicts.found) - 1).tolist()
-        levels, faults = hearing.level_db(sums).tolist(), wiring.faults(sums, verdicts)
-        scenes = []
-        for n, (heard, level, fault) in enumerate(zip(windows, levels, faults, strict=True)):
-            if fault:
-                scenes.append(Scene([], level, fault=fault))
-                continue
-            if verdicts.found[n]:
-                sources, several = [Source(inference, rows[n], level)], bool(verdicts.several[n])
-            else:
-                sources = self._clearest(heard, level)
-                sources, several = sources or self._tone(sums[n], level), bool(sources)
-            if heard.bins is None:
-                scenes.append(Scene(sources, level, several))
-            else:
-                scenes.append(Scene(self._talkers(heard.bins, sums[n], sources), level))
-        return scenes
-
-    def _worth_hearing(self, heard: Heard) -> np.ndarray:
-        """A window's sums, less any long stretches with no source, which would drown a brief one."""
-        if heard.lively is None or heard.lively[hearing.FRAMES, 0] > heard.sums[hearing.FRAMES, 0] / 2:
-            return heard.sums
-        dull = np.asarray(heard.sums - heard.lively, np.float32)
-        if self._finder.infer(dull[None]).verdicts.found[0]:
-            return heard.sums
-        kept = heard.lively.copy()
-        kept[hearing.TOTAL], kept[hearing.FRAMES] = heard.sums[hearing.TOTAL], heard.sums[hearing.FRAMES]
-        return kept
-
-    def _clearest(self, heard: Heard, level_db: float) -> list[Source]:
-        """The source of the clearest piece. Talkers who take turns, or walk, cancel in the whole window."""
-        if heard.clearest is None or heard.clearest is heard.sums:
-            return []
-        inference = self._finder.infer(heard.clearest[None])
-        return [Source(inference, 0, level_db)] if inference.verdicts.found[0] else []
-
-    def _tone(self, sums: np.ndarray, level_db: float) -> list[Source]:
-        tonal = None if self._aligned is None else tones.as_sums(sums, self._settings, self._background)
-        return [] if tonal is None else [Source(self._finder.infer(tonal[None], certain=True), 0, level_db)]
-
-    def _talkers(self, bins: "Bins", sums: np.ndarray, single: list[Source]) -> list[Source]:
-        from binloc.core.localize.talkers import Talkers
-
-        assert self._aligned is not None
-        each = Talkers(self._aligned, bins, sums).find(self._least, self.most, bool(single))
-        # One talker is best judged from the whole window, unless the ranges have shut others out.
-        if not len(each) or (len(each) == 1 and single and not self._restricted):
-            return single
-        inference = self._finder.infer(each, certain=True)
-        return [Source(inference, row, level) for row, level in enumerate(hearing.level_db(each).tolist())]
+            scene = _retry(model, window, stats[n], level)
+        if window.bins is not None and not scene.fault:
+            scene = Scene(_talkers(model, options, window.bins, stats[n], scene.sources), level)
+        scenes.append(scene)
+    return scenes
 
 
-def _heard(sums: np.ndarray, bins: "Bins | None" = None) -> Heard:
-    lively = sums if hearing.is_lively(sums) else None
-    return Heard(sums, lively, lively, bins)
+def _has_source(model: Likelihood, stats: CueStats) -> bool:
+    return bool(model.log_likelihood(CueStats.stack([stats]))[1].source[0])
 
 
-def check(model: Model, options: LocateOptions, has_background: bool) -> None:
-    """Refuse options that the model cannot serve."""
-    allowed, region = options.allowed, model.region
-    if model.head is None:
-        asked = {"--sources": options.sources != 1, "--background": has_background, "a range": allowed}
-        for option, given in asked.items():
-            if given:
-                raise UsageError(
-                    f"the {model.method} method cannot serve {option}. "
-                    "Leave it out, or train with --method aligned"
-                )
-    if options.window_s is not None and options.window_s < model.settings.hop_s:
-        raise UsageError(
-            f"--window is shorter than the model's hop; give at least {model.settings.hop_s:g} seconds"
-        )
-    if allowed and not allowed.overlaps(region):
-        raise UsageError(f"the range ({allowed}) lies outside what the model covers ({region})")
+def _worth_hearing(model: Likelihood, window: Observation) -> CueStats:
+    """A window's statistics, less any long stretches with no source, which would drown a brief one."""
+    stats, lively = window.stats, window.lively
+    if lively is None or lively.frames > stats.frames / 2:
+        return stats
+    if _has_source(model, CueStats(*map(np.subtract, stats.fields, lively.fields))):
+        return stats
+    return replace(lively, total=stats.total, frames=stats.frames)
+
+
+def _retry(model: Likelihood, window: Observation, stats: CueStats, level_db: float) -> Scene:
+    """The source of the clearest segment, since talkers who take turns cancel; or else a steady tone."""
+    clearest = window.clearest
+    if clearest is not None and clearest is not window.stats and _has_source(model, clearest):
+        return Scene([Source(posteriors(model, CueStats.stack([clearest])), 0, level_db)], level_db, True)
+    if isinstance(model, AlignedLikelihood):
+        tonal = tones.only(stats, model.head.settings, model.background)
+        if tonal is not None:
+            return Scene([Source(posteriors(model, CueStats.stack([tonal])), 0, level_db)], level_db)
+    return Scene([], level_db)
+
+
+def _talkers(
+    model: Likelihood, options: LocateOptions, bins: Bins, stats: CueStats, single: list[Source]
+) -> list[Source]:
+    assert isinstance(model, AlignedLikelihood)
+    # A tracker is told only of talkers that are really heard, or it would follow phantoms.
+    least = 1 if options.sources == "auto" or options.track else options.most_sources
+    each = Talkers(model, bins, stats).find(least, options.most_sources, bool(single))
+    # One talker is best judged from the whole window, unless the ranges have shut others out.
+    if not each or (len(each) == 1 and single and not options.allowed):
+        return single
+    own = CueStats.stack(each)
+    found = posteriors(model, own)
+    return [Source(found, row, level) for row, level in enumerate(own.level_db.tolist())]

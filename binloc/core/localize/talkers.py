@@ -1,11 +1,14 @@
 """Several talkers at once. Each bin belongs to one of them or to the background, with shares by frame."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from binloc.core.features import cues, hearing
-from binloc.core.models.search import AlignedFinder
+from binloc.core.features import cues
+from binloc.core.features.onsets import Weights
+from binloc.core.features.stats import CueStats
+from binloc.core.models.aligned import AlignedLikelihood
 from binloc.core.space.directions import arc_deg, lateral_deg
 
 # Bins of less weight are mostly noise or echo. A long window keeps only the heaviest of the rest.
@@ -46,8 +49,8 @@ class Bins(NamedTuple):
     power: np.ndarray  # (N,) of both ears
 
     @classmethod
-    def of(cls, spectra: np.ndarray, scale: np.ndarray, power: np.ndarray, first_frame: int) -> "Bins":
-        weight = (scale * power).ravel()
+    def of(cls, spectra: np.ndarray, weights: Weights, first_frame: int) -> "Bins":
+        weight, power = weights.weight.ravel(), weights.power
         kept = np.flatnonzero(weight > LEAST_WEIGHT)
         frame, index = np.divmod(kept, spectra.shape[2])
         chosen = spectra.reshape(4, -1).take(kept, axis=1)
@@ -79,11 +82,11 @@ class _Mixture(NamedTuple):
         return self.fit - float(np.log(self.members.mean(axis=1) @ self.densities).sum())
 
 
-def _is_another(without: _Mixture, trial: _Mixture, toward: np.ndarray) -> bool:
+def _is_another(without: _Mixture, trial: _Mixture, doa: np.ndarray) -> bool:
     """Whether a further talker is real, given the directions (talkers, 3) that they would all have."""
-    first, second = np.triu_indices(len(toward), 1)
-    across = np.abs(lateral_deg(toward[first]) - lateral_deg(toward[second]))
-    if np.any((across < APART_ACROSS_DEG) & (arc_deg(toward[first], toward[second]) < APART_ROUND_DEG)):
+    first, second = np.triu_indices(len(doa), 1)
+    across = np.abs(lateral_deg(doa[first]) - lateral_deg(doa[second]))
+    if np.any((across < APART_ACROSS_DEG) & (arc_deg(doa[first], doa[second]) < APART_ROUND_DEG)):
         return False
     count, gain = len(trial.likelihoods), trial.fit - without.fit
     own = trial.members[1:].sum(axis=1).min()
@@ -97,14 +100,14 @@ def _is_another(without: _Mixture, trial: _Mixture, toward: np.ndarray) -> bool:
 class Talkers:
     """Finds one window's talkers, adding the one that raises the likelihood most each time."""
 
-    def __init__(self, finder: AlignedFinder, bins: Bins, sums: np.ndarray) -> None:
-        self._finder, self._table, self._sums = finder, finder.table, sums
+    def __init__(self, model: AlignedLikelihood, bins: Bins, stats: CueStats) -> None:
+        self._grid, self._table, self._stats = model.grid, model.table, stats
         self._columns = self._table.cues.shape[2]
-        column = self._table.column_of(bins.bin - cues.usable_bins(finder.head.settings).start)
+        column = self._table.column_of(bins.bin - cues.usable_bins(model.head.settings).start)
         kept = np.flatnonzero((column >= 0) & (column < self._columns))
         self._bins, self._column = bins.select(kept), column[kept]
         concentration = CONCENTRATION * self._bins.weight / (self._bins.weight + HALF_CONCENTRATED_WEIGHT)
-        whitener = finder.whitener[1:].take(self._bins.bin, axis=2)
+        whitener = model.whitener[1:].take(self._bins.bin, axis=2)
         self._pulls = np.einsum("ijn,jn->in", whitener, self._bins.spectra) * concentration
         self._peak = 1 - concentration**2
         self._starts = np.flatnonzero(np.diff(self._bins.frame, prepend=-1))
@@ -112,15 +115,15 @@ class Talkers:
         # Each frequency has about the same say, however many bins it holds.
         self._say = (np.bincount(self._column, minlength=self._columns) + 1).astype(np.float32) ** -0.5
 
-    def find(self, least: int, most: int, certain: bool = True) -> np.ndarray:
-        """The sums (talkers, rows, bins) of each talker, loudest first.
+    def find(self, least: int, most: int, certain: bool = True) -> list[CueStats]:
+        """The statistics of each talker, loudest first.
 
         Unless it is `certain` that there is a source, the talkers together must explain much of the window.
         There are none if they do not, or if there are too few bins to divide.
         """
         count = len(self._column)
         if count < 2 * most:
-            return self._sums[None][:0]
+            return []
         ones = np.ones((1, count), np.float32)
         mixture = _Mixture([], ones, ones[:, : len(self._sizes)], ones, ones[0], 0.0)
         while len(mixture.nodes) < most and (candidates := self._candidates(mixture)):
@@ -133,9 +136,8 @@ class Talkers:
                 break
             mixture = trial
         if not certain and mixture.fit < LEAST_GAIN + LEAST_FIT_PER_BIN * mixture.members[1:].sum():
-            return self._sums[None][:0]
-        sums = self._split(mixture.members[1:])
-        return sums[np.argsort(-hearing.level_db(sums), kind="stable")]
+            return []
+        return sorted(self._split(mixture.members[1:]), key=lambda own: -float(own.level_db))
 
     def _density(self, node: int) -> np.ndarray:
         """The angular Gaussian, whose long tails suit echoes."""
@@ -197,20 +199,23 @@ class Talkers:
         pulls = [
             [np.bincount(self._column, row * axis, self._columns) for axis in self._pulls] for row in weights
         ]
-        return self._finder.prior.restrict(self._table.score(np.array(pulls, np.float32) * self._say, False))
+        weighted = np.array(pulls, np.float32) * self._say
+        return self._grid.allowed(np.array([self._table.matrix @ row.ravel() for row in weighted]))
 
     def _likeness(self, nodes: list[int]) -> np.ndarray:
         """The mean agreement (nodes, cells) between the cues of some nodes and of every cell."""
         return np.array([self._table.likeness(node) for node in nodes])
 
-    def _split(self, members: np.ndarray) -> np.ndarray:
-        bins, size = self._bins, self._sums.shape[1]
-        sums = np.repeat(self._sums[None], len(members), axis=0)
+    def _split(self, members: np.ndarray) -> list[CueStats]:
+        bins, size = self._bins, len(self._stats.weight)
         loudness = members @ bins.power + cues.TINY
-        for own, member, share in zip(sums, members, loudness / loudness.sum(), strict=True):
-            weight = member * bins.weight
-            own[hearing.DIRECT] = [np.bincount(bins.bin, weight * row, size) for row in bins.spectra]
-            own[hearing.WEIGHT] = np.bincount(bins.bin, weight, size)
-            own[hearing.SQUARES] = np.bincount(bins.bin, weight * weight, size)
-            own[hearing.TOTAL] *= share
-        return sums
+        return [
+            replace(
+                self._stats,
+                weighted=np.array([np.bincount(bins.bin, weight * row, size) for row in bins.spectra]),
+                weight=np.bincount(bins.bin, weight, size),
+                weight_squared=np.bincount(bins.bin, weight * weight, size),
+                total=self._stats.total * share,
+            )
+            for weight, share in zip(members * bins.weight, loudness / loudness.sum(), strict=True)
+        ]

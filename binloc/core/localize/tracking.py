@@ -37,24 +37,24 @@ class Sighting(NamedTuple):
     """One source's posterior in one window."""
 
     draws: np.ndarray  # (draws, 3)
-    toward: np.ndarray
+    doa: np.ndarray
     radius_deg: float
-    faint_deg: float  # the 90% error that its draws do not show
+    window_error_deg: float  # the 90% error that its draws do not show
 
     @property
-    def faint_variance(self) -> float:
-        return float(np.radians(self.faint_deg / SIGMAS_ON_ARC) ** 2)
+    def window_variance(self) -> float:
+        return float(np.radians(self.window_error_deg / SIGMAS_ON_ARC) ** 2)
 
     @property
     def is_clear(self) -> bool:
-        return bool(self.draws[:, 1].var() + self.faint_variance < NEWCOMER_SPREAD**2)
+        return bool(self.draws[:, 1].var() + self.window_variance < NEWCOMER_SPREAD**2)
 
 
 class Tracked(NamedTuple):
     """A track's answer for one window. `sighting` is the index of the one that it heard, if any."""
 
     source: int
-    toward: np.ndarray
+    doa: np.ndarray
     radius_deg: float
     sighting: int | None
 
@@ -67,16 +67,16 @@ class Track:
         self.restart(sighting)
 
     def restart(self, sighting: Sighting) -> None:
-        near = sighting.draws[arc_deg(sighting.draws, sighting.toward) <= MODE_REACH_DEG]
-        self.state = np.concatenate([sighting.toward, np.zeros(3)])
+        near = sighting.draws[arc_deg(sighting.draws, sighting.doa) <= MODE_REACH_DEG]
+        self.state = np.concatenate([sighting.doa, np.zeros(3)])
         self.covariance = np.zeros((6, 6))
-        self.covariance[:3, :3] = _scatter(near - sighting.toward) + sighting.faint_variance * _EYE
+        self.covariance[:3, :3] = _scatter(near - sighting.doa) + sighting.window_variance * _EYE
         self.covariance[3:, 3:] = np.radians(FIRST_SPEED_DEG) ** 2 * _EYE
         self.support, self.unheard_s, self.sightings = 1.0, 0.0, 1
-        self.radius_deg, self._last_heard = sighting.radius_deg, sighting.toward
+        self.radius_deg, self._last_heard = sighting.radius_deg, sighting.doa
 
     @property
-    def toward(self) -> np.ndarray:
+    def doa(self) -> np.ndarray:
         return self.state[:3]
 
     def predict(self, motion: np.ndarray, wander: np.ndarray, step_s: float) -> None:
@@ -86,17 +86,17 @@ class Track:
 
     def claim(self, sighting: Sighting) -> np.ndarray:
         """Which draws are within the gate."""
-        offsets = sighting.draws - self.toward
+        offsets = sighting.draws - self.doa
         gate = np.linalg.inv(self.covariance[:3, :3] + np.radians(GATE_DEG) ** 2 * _EYE)
         expected = np.einsum("ni,ni->n", offsets @ gate, offsets) < GATE_SIGMAS**2
-        expected &= sighting.draws @ self.toward > np.cos(np.radians(WIDEST_GATE_DEG))
+        expected &= sighting.draws @ self.doa > np.cos(np.radians(WIDEST_GATE_DEG))
         # A talker who paused may as well have stopped as walked on.
         return expected | (sighting.draws @ self._last_heard > np.cos(np.radians(GATE_SIGMAS * GATE_DEG)))
 
     def update(self, sighting: Sighting, claimed: np.ndarray, shared: bool) -> None:
         """Take in a sighting, without changing course if it is `shared` with another track."""
         self.support += (1 - SUPPORT_MEMORY) * (claimed.mean() - self.support)
-        if self.support < LEAST_SUPPORT and not self.claim(sighting._replace(draws=sighting.toward[None]))[0]:
+        if self.support < LEAST_SUPPORT and not self.claim(sighting._replace(draws=sighting.doa[None]))[0]:
             self.restart(sighting)
             return
         if claimed.any() and not shared:
@@ -104,17 +104,17 @@ class Track:
             # A posterior that spills over the gate is vaguer than the part within it.
             noise = (
                 _scatter(sighting.draws[claimed] - centre) / claimed.mean() ** 2
-                + sighting.faint_variance * _EYE
+                + sighting.window_variance * _EYE
             )
             gain = self.covariance[:, :3] @ np.linalg.inv(self.covariance[:3, :3] + noise)
-            self.state = self.state + gain @ (centre - self.toward)
+            self.state = self.state + gain @ (centre - self.doa)
             self.covariance = self.covariance - gain @ self.covariance[:3]
             self._onto_sphere()
         # A room biases every window alike, so hearing more of them does not narrow the radius.
-        around = float(radius_deg(sighting.draws[None], self.toward[None])[0])
+        around = float(radius_deg(sighting.draws[None], self.doa[None])[0])
         self.radius_deg, self.unheard_s = max(sighting.radius_deg, around), 0.0
         self.sightings += 1
-        self._last_heard = self.toward.copy()
+        self._last_heard = self.doa.copy()
 
     def is_passing(self, other: "Track") -> bool:
         """Whether both are well known, and this one was heard lately and moves another way."""
@@ -162,13 +162,13 @@ class Tracker:
         self._tracks = [track for track in self._tracks if track.unheard_s <= self._hold_s + 1e-9]
 
         answers = [
-            Tracked(t.source, t.toward.copy(), t.radius_deg, index) for index, t in sorted(owners.items())
+            Tracked(t.source, t.doa.copy(), t.radius_deg, index) for index, t in sorted(owners.items())
         ]
         # A source heard only once may have been an echo, so it is the last to be held, and only alone.
         held = sorted((t for t in self._tracks if t.unheard_s), key=lambda t: (t.sightings < 2, t.unheard_s))
         for track in held:
             if len(answers) < self._most and (track.sightings > 1 or not answers):
-                answers.append(Tracked(track.source, track.toward.copy(), track.held_radius_deg(), None))
+                answers.append(Tracked(track.source, track.doa.copy(), track.held_radius_deg(), None))
         return answers
 
     def _associate(self, sightings: Sequence[Sighting]) -> dict[int, Track]:
@@ -177,9 +177,9 @@ class Tracker:
         for index, sighting in enumerate(sightings):
             for track in self._tracks:
                 claimed = track.claim(sighting)
-                flipped = same_cone(track.toward, sighting.toward) and sighting.radius_deg > FLIPPED_DEG
+                flipped = same_cone(track.doa, sighting.doa) and sighting.radius_deg > FLIPPED_DEG
                 if claimed.mean() >= LEAST_CLAIM or flipped:
-                    distance = float(arc_deg(track.toward, sighting.toward))
+                    distance = float(arc_deg(track.doa, sighting.doa))
                     pairs.append((distance - CLAIM_DEG * claimed.mean(), index, track.source, track, claimed))
         owners: dict[int, Track] = {}
         claims = {}

@@ -1,20 +1,23 @@
 """The published method, GLLiM's closed form on raw ILPD, and the nearest training vector as a case of it.
 
-Their sums have four more rows after those of `hearing`: the level difference and the cosine and sine of the
-phase difference, each summed over the frames in which the bin was heard, and the number of those frames.
+The four rows of `CueStats.ilpd` are the ILD and the cosine and sine of the IPD, each summed over the frames
+in which the bin was heard, and the number of those frames.
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
 from binloc import gllim
-from binloc.core.answers.inference import Inference, Verdicts
-from binloc.core.answers.posterior import DRAWS, draw
-from binloc.core.features import cues, hearing
+from binloc.core.answers.grid import GridLikelihood, PointGrid
+from binloc.core.features import cues
+from binloc.core.features.channels import evident_faults
+from binloc.core.features.onsets import OnsetWeigher
+from binloc.core.features.stats import CueStats
 from binloc.core.features.stft import Settings, to_ilpd
-from binloc.core.space import clusters
-from binloc.core.space.directions import normalize
+from binloc.core.models.likelihood import Detection
+from binloc.core.space import spacing
 from binloc.core.space.region import Region
 
 # A bin is heard from this weight, about a fifth of a steady sound's bins.
@@ -30,26 +33,30 @@ INCOHERENT_HZ, LEAST_COHERENCE, LEAST_SIGMAS = 800.0, 0.15, 2.0
 # Lookup's components are points. Its cues are compared in these units: dB, and those of a cosine.
 # Fewer dB favour the level difference, which tells elevation but shrinks in rooms.
 _POINT, _LOOKUP_SPREAD = 1e-12, (2.0, 1.0, 1.0)
+# The closed form is read off at directions about this far apart, well under the method's own error.
+GRID_DEG, ARC_GRID_DEG = 1.5, 0.1
+# Components of the posterior that lie this far below the best are left out.
+_NEGLIGIBLE_NATS = 12.0
 
 
 def ilpd_sums(spectra: np.ndarray, heard: np.ndarray) -> np.ndarray:
-    """The extra rows (..., 4, bins) from spectra (4, ..., frames, bins) and how much each counts, up to 1."""
+    """The rows (..., 4, bins) from spectra (4, ..., frames, bins) and how much each counts, up to 1."""
     level, phase, _ = to_ilpd(spectra)
     rows = np.stack([level, np.cos(phase), np.sin(phase), np.ones_like(level)]) * heard
     return np.moveaxis(rows.sum(axis=-2), 0, -2)
 
 
-def observations(sums: np.ndarray, settings: Settings) -> tuple[np.ndarray, np.ndarray]:
-    """The mean ILPD vectors (N, D), and the number of frames behind each entry."""
-    rows = sums[:, hearing.ROWS :, cues.usable_bins(settings)]
+def observations(ilpd: np.ndarray, settings: Settings) -> tuple[np.ndarray, np.ndarray]:
+    """The mean ILPD vectors (N, D) of such sums, and the number of frames behind each entry."""
+    rows = ilpd[..., cues.usable_bins(settings)]
     means = rows[:, :3] / np.maximum(rows[:, 3:], cues.TINY)
-    return means.reshape(len(sums), -1), np.tile(rows[:, 3], 3)
+    return means.reshape(len(ilpd), -1), np.tile(rows[:, 3], 3)
 
 
-def fit(sums: np.ndarray, toward: np.ndarray, settings: Settings, components: int) -> gllim.Gllim:
+def fit(ilpd: np.ndarray, toward: np.ndarray, settings: Settings, components: int) -> gllim.Gllim:
     """Piecewise linear maps from unit vectors to ILPD."""
-    vectors, frames = observations(sums, settings)
-    chosen, nearest = clusters.farthest_first(toward, components)
+    vectors, frames = observations(ilpd, settings)
+    chosen, nearest = spacing.farthest_first(toward, components)
     return gllim.fit(
         toward,
         vectors,
@@ -64,11 +71,11 @@ def fit(sums: np.ndarray, toward: np.ndarray, settings: Settings, components: in
     ).model
 
 
-def lookup(sums: np.ndarray, toward: np.ndarray, settings: Settings) -> gllim.Gllim:
+def lookup(ilpd: np.ndarray, toward: np.ndarray, settings: Settings) -> gllim.Gllim:
     """One flat component at each direction, so that the likeliest is the nearest over the bins heard."""
-    site_of = clusters.sites(toward, len(toward))
-    pooled = np.zeros((site_of.max() + 1, *sums.shape[1:]), np.float32)
-    np.add.at(pooled, site_of, sums)
+    site_of = spacing.sites(toward, len(toward))
+    pooled = np.zeros((site_of.max() + 1, *ilpd.shape[1:]), np.float32)
+    np.add.at(pooled, site_of, ilpd)
     vectors, _ = observations(pooled, settings)
     count, size = vectors.shape
     return gllim.Gllim(
@@ -81,62 +88,53 @@ def lookup(sums: np.ndarray, toward: np.ndarray, settings: Settings) -> gllim.Gl
     )
 
 
-class ClosedFormFinder:
+class ClosedFormLikelihood:
     """Inverts a GLLiM on raw ILPD. With `nearest`, all the probability goes to the likeliest component."""
 
     def __init__(
-        self, mixture: gllim.Gllim, settings: Settings, region: Region, blur_deg: float, nearest: bool
+        self, mixture: gllim.Gllim, settings: Settings, region: Region, model_error_deg: float, nearest: bool
     ) -> None:
-        self._mixture, self._settings, self._region = mixture, settings, region
-        self._blur_deg, self._nearest = blur_deg, nearest
-        normal = np.random.default_rng(0).normal(size=(DRAWS // 2, 1, 3))
-        self._normal = np.concatenate([normal, -normal], axis=1).reshape(DRAWS, 3, 1)
+        self._mixture, self._settings = mixture, settings
+        self._model_error_deg, self._nearest = model_error_deg, nearest
+        count = region.size / (ARC_GRID_DEG if region.is_arc else GRID_DEG**2)
+        self.grid = PointGrid(mixture.centres if nearest else region.scatter(1 + int(count)))
+        nodes = self.grid.nodes
+        self._squares = (nodes[:, :, None] * nodes[:, None]).reshape(-1, 9)
 
-    def listener(self) -> Callable[[np.ndarray], np.ndarray]:
-        hearer = hearing.Listener(self._settings)
+    def accumulator(self) -> Callable[[np.ndarray], CueStats]:
+        weigher = OnsetWeigher(self._settings)
 
-        def summarise(spectra: np.ndarray) -> np.ndarray:
-            scale, power = hearer.weigh(spectra)
-            weight = scale * power
-            extra = ilpd_sums(spectra, (weight > HEARD_WEIGHT) * np.minimum(weight / CLEAR_WEIGHT, 1) ** 2)
-            return np.concatenate([hearing.reduce(spectra, scale, power), extra])
+        def accumulate(spectra: np.ndarray) -> CueStats:
+            weights = weigher(spectra)
+            counted = (weights.weight > HEARD_WEIGHT) * np.minimum(weights.weight / CLEAR_WEIGHT, 1) ** 2
+            return replace(CueStats.of(spectra, weights), ilpd=ilpd_sums(spectra, counted))
 
-        return summarise
+        return accumulate
 
-    def infer(self, sums: np.ndarray, certain: bool = False) -> Inference:
-        found = self._coherent(sums) | certain
-        none = np.zeros_like(found)
-        count = int(found.sum())
-        points = np.empty((0, 3))
-        if count:
-            points = np.concatenate([self._draws(window) for window in sums[found]])
-        return Inference(
-            Verdicts(found, none, none, none),
-            points,
-            np.ones(len(points)),
-            np.full(count, DRAWS),
-            np.full(count, self._blur_deg),
-            np.zeros(count),
-            np.zeros(count),
-        )
+    def log_likelihood(self, stats: CueStats) -> tuple[GridLikelihood, Detection]:
+        values, faults = np.array([self._at_nodes(ilpd) for ilpd in stats.ilpd]), evident_faults(stats.total)
+        source = self._coherent(stats) & np.array([not fault for fault in faults])
+        errors = np.full(len(stats), self._model_error_deg), np.zeros(len(stats))
+        return GridLikelihood(values, values, *errors), Detection(source, np.zeros_like(source), faults)
 
-    def _draws(self, sums: np.ndarray) -> np.ndarray:
-        log_weights, means, covariances = (
-            field[0] for field in self._mixture.posterior(*observations(sums[None], self._settings))
-        )
-        weights = (
-            np.exp(np.maximum(log_weights, -60)) if not self._nearest else log_weights == log_weights.max()
-        )
-        picks = draw(weights, np.array([len(weights)]))[0]
-        points = means[picks] + (np.linalg.cholesky(covariances[picks]) @ self._normal)[..., 0]
-        return self._region.clamp(normalize(points))
+    def _at_nodes(self, ilpd: np.ndarray) -> np.ndarray:
+        """The closed form is a mixture of Gaussians in space. A node gets the mass on its ray."""
+        mixture = self._mixture.posterior(*observations(ilpd[None], self._settings))
+        log_weights, means, covariances = (field[0] for field in mixture)
+        if self._nearest:
+            return np.where(log_weights == log_weights.max(), 0, -np.inf)
+        kept = log_weights > log_weights.max() - _NEGLIGIBLE_NATS
+        precisions = np.linalg.inv(covariances[kept])
+        along = np.einsum("kij,kj->ki", precisions, means[kept]) @ self.grid.nodes.T
+        logs = 0.5 * np.maximum(along, 0) ** 2 / (precisions.reshape(-1, 9) @ self._squares.T)
+        density = np.exp(np.maximum(logs - logs.max(axis=1, keepdims=True), -60))
+        return np.log(np.exp(log_weights[kept]) / density.sum(axis=1) @ density)
 
-    def _coherent(self, sums: np.ndarray) -> np.ndarray:
-        sums = sums[..., cues.usable_bins(self._settings)]
-        high = self._settings.frequencies_hz[cues.usable_bins(self._settings)] > INCOHERENT_HZ
-        weight, frames = sums[:, hearing.WEIGHT] + 1e-9, hearing.effective_frames(sums)
-        mean = cues.STOKES[1:] @ sums[:, hearing.DIRECT] / weight[:, None]
-        shares = high * weight / (weight + hearing.HALF_HEARD)
+    def _coherent(self, stats: CueStats) -> np.ndarray:
+        bins = cues.usable_bins(self._settings)
+        frames = stats.effective_frames[:, bins]
+        mean = cues.STOKES[1:] @ stats.weighted[..., bins] / (stats.weight[:, None, bins] + 1e-9)
+        shares = (self._settings.frequencies_hz > INCOHERENT_HZ)[bins] * stats.heard[:, bins]
         shares /= shares.sum(axis=1, keepdims=True) + cues.TINY
         # One frame always agrees with itself.
         coherence = np.sum(shares * (cues.agreement(mean, mean) - 1 / frames), axis=1)

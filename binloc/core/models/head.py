@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from binloc.core.features import cues, delay
+from binloc.core.features import cues, itd
 from binloc.core.features.stft import Settings
 from binloc.core.space.region import Region
 from binloc.gllim import Gllim
@@ -24,7 +24,7 @@ class Head:
 
     settings: Settings
     gllim: Gllim
-    delay_law: np.ndarray  # (5,) seconds, for delay.terms
+    delay_law: np.ndarray  # (5,) seconds, for itd.terms
     diffuse: np.ndarray  # (4, bins) the covariance of sound from everywhere
     cue_error: np.ndarray  # (usable bins,) the usual squared error of the cues between recordings
     prior: np.ndarray  # (3,) nats: gained straight ahead, lost straight up, lost straight down
@@ -40,7 +40,7 @@ class Head:
 
     def delay_s(self, toward: np.ndarray) -> np.ndarray:
         """By how much the left ear leads, for directions (N, 3)."""
-        return delay.terms(toward) @ self.delay_law
+        return itd.terms(toward) @ self.delay_law
 
     def expect(self, toward: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The cosine coefficients (N, 3, terms) and the levels (N, LEVEL_BANDS) in dB."""

@@ -7,7 +7,10 @@ import numpy as np
 
 from binloc.core.answers.metrics import Scores
 from binloc.core.features.stft import Settings
+from binloc.core.models.aligned import AlignedLikelihood
+from binloc.core.models.classic import ClosedFormLikelihood
 from binloc.core.models.head import Head
+from binloc.core.models.likelihood import Likelihood
 from binloc.core.space.region import Region, nearest_deg, spacing_deg
 from binloc.gllim import Gllim
 
@@ -30,6 +33,13 @@ class Model:
     blur_deg: float  # what cross-validation had to add to the radius
     validation: Scores  # on directions held out in turn
     channels: tuple[int, int] | None = None
+
+    def likelihood(self, allowed: Region | None = None, background: np.ndarray | None = None) -> Likelihood:
+        """The model made ready to locate, which costs far more than a short clip does."""
+        if self.head is None:
+            nearest = self.method == "lookup"
+            return ClosedFormLikelihood(self.gllim, self.settings, self.region, self.blur_deg, nearest)
+        return AlignedLikelihood(self.head, self.region, self.blur_deg, allowed, background, self.holes_deg)
 
     @cached_property
     def spacing_deg(self) -> float:

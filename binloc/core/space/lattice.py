@@ -14,7 +14,6 @@ REACH = 4
 SPLIT = 4
 # BLAS rounds differently at the ragged edges of a product. This many columns fill its kernels exactly.
 _BLOCK = 16
-_FEW_ROWS = 4
 
 
 class Axis(NamedTuple):
@@ -79,27 +78,22 @@ class Lattice:
         joined = operation(by_elevation[:, None, :, None], by_azimuth[None, :, None, :], dtype=np.float32)
         return joined.reshape(len(self.centres), -1)
 
-    def summits(
-        self, values: np.ndarray, rows: np.ndarray, cells: np.ndarray, steady: bool = False
-    ) -> np.ndarray:
+    def maxima(self, values: np.ndarray, rows: np.ndarray, cells: np.ndarray) -> np.ndarray:
         """Values (M, points) within M cells, each of one row of `values` (rows, nodes).
 
         Each is the most within half a step of its point along either axis. Clean sound gives a ridge far
         thinner than a step, whose height would otherwise depend on how near it happens to pass.
         """
         around = values.ravel().take((rows * values.shape[1] + self._corners[cells])[:, None] + self._around)
-        shapes = steady_product(around, self._taps, steady).reshape(len(cells), 5, -1)
+        shapes = rowwise_product(around, self._taps).reshape(len(cells), 5, -1)
         slopes, bends = np.abs(shapes[:, 1:3]), np.maximum(-shapes[:, 3:], np.float32(1e-9))
         moves = np.minimum(slopes / bends, np.float32(0.5))
         gains = moves * (slopes - np.float32(0.5) * bends * moves)
         return shapes[:, 0] + np.maximum(gains[:, 0], gains[:, 1])
 
 
-def steady_product(rows: np.ndarray, matrix: np.ndarray, steady: bool = True) -> np.ndarray:
-    """rows @ matrix. If `steady`, a row's bits do not depend on the other rows, or on how many there are."""
-    if not steady:
-        # A matrix product first copies the whole matrix, which a few rows do not repay.
-        return np.array([row @ matrix for row in rows]) if 0 < len(rows) <= _FEW_ROWS else rows @ matrix
+def rowwise_product(rows: np.ndarray, matrix: np.ndarray) -> np.ndarray:
+    """rows @ matrix, where a row's bits do not depend on the other rows, or on how many there are."""
     padded = np.zeros((-(-len(rows) // _BLOCK) * _BLOCK, rows.shape[1]), rows.dtype)
     padded[: len(rows)] = rows
     products = matrix.T @ padded.reshape(-1, _BLOCK, rows.shape[1]).transpose(0, 2, 1)

@@ -1,4 +1,4 @@
-"""Choosing among measured directions."""
+"""Choosing among measured directions, and grouping them."""
 
 import numpy as np
 
@@ -61,3 +61,19 @@ def apart_from(toward: np.ndarray, others: np.ndarray) -> np.ndarray:
     for other in np.unique(others, axis=0):
         apart &= toward @ other < np.cos(np.radians(SAME_DEG))
     return apart
+
+
+def farthest_first(toward: np.ndarray, most: int, apart_deg: float = 0.0) -> tuple[np.ndarray, np.ndarray]:
+    """Indices of up to `most` well-spread directions, and the number of the nearest of them to each."""
+    chosen, closest, nearest = [0], toward @ toward[0], np.zeros(len(toward), int)
+    while len(chosen) < most and closest.min() < np.cos(np.radians(apart_deg)) - 1e-12:
+        chosen.append(int(closest.argmin()))
+        cosine = toward @ toward[chosen[-1]]
+        nearest[cosine > closest] = len(chosen) - 1
+        closest = np.maximum(closest, cosine)
+    return np.array(chosen), nearest
+
+
+def sites(toward: np.ndarray, most: int) -> np.ndarray:
+    """A number for each direction, shared by those that are the same, or close if there are too many."""
+    return farthest_first(toward, most, SAME_DEG)[1]

@@ -1,10 +1,11 @@
-"""From the sums of labelled takes to the aligned cues that the model is fitted to."""
+"""From the statistics of labelled takes to the aligned cues that the model is fitted to."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from binloc.core.features import cues, delay, hearing
+from binloc.core.features import cues, itd
+from binloc.core.features.stats import CueStats
 from binloc.core.features.stft import Settings
 from binloc.core.models.head import level_bands
 from binloc.core.space.directions import normalize
@@ -34,10 +35,9 @@ class Examples(NamedTuple):
         return Examples(*(field[which] for field in self))
 
 
-def diffuse_field(sums: np.ndarray, toward: np.ndarray) -> np.ndarray:
+def diffuse_field(stats: CueStats, toward: np.ndarray) -> np.ndarray:
     """The covariance (4, bins), of unit power, of all the takes' sources sounding at once."""
-    direct = sums[:, hearing.DIRECT]
-    weight = sums[:, hearing.WEIGHT, None]
+    direct, weight = stats.weighted, stats.weight[:, None]
     power = np.abs(direct[:, :1] + direct[:, 1:2]) + cues.TINY
     shares = np.minimum(direct / power, 1).clip(-1) * (weight / (weight + 1))
     if Region.spanning(toward).is_arc:
@@ -48,28 +48,28 @@ def diffuse_field(sums: np.ndarray, toward: np.ndarray) -> np.ndarray:
     return total / (total[0] + total[1])
 
 
-def examples(sums: np.ndarray, toward: np.ndarray, diffuse: np.ndarray, settings: Settings) -> Examples:
-    """Each take's direct sound: what remains of its sums (N, rows, bins) without the diffuse part."""
+def examples(stats: CueStats, toward: np.ndarray, diffuse: np.ndarray, settings: Settings) -> Examples:
+    """Each take's direct sound: what remains of its statistics without the diffuse part."""
     bins = cues.usable_bins(settings)
-    whitener, sums, hertz = cues.whitening(diffuse[:, bins]), sums[..., bins], settings.frequencies_hz[bins]
-    direct = cues.direct_cues(whitener, sums[:, hearing.DIRECT])
-    length = np.clip(cues.length(cues.whitened(whitener, sums[:, hearing.DIRECT])), 1e-3, 1)
-    scatter = (1 - length) / hearing.effective_frames(sums) + _FAINT_VARIANCE / (
-        sums[:, hearing.WEIGHT] + np.float32(1e-9)
+    whitener, hertz = cues.whitening(diffuse[:, bins]), settings.frequencies_hz[bins]
+    direct = cues.direct_cues(whitener, stats.weighted[..., bins])
+    length = np.clip(cues.length(cues.whitened(whitener, stats.weighted[..., bins])), 1e-3, 1)
+    scatter = (1 - length) / stats.effective_frames[:, bins] + _FAINT_VARIANCE / (
+        stats.weight[:, bins] + np.float32(1e-9)
     )
     trust = 1 / (1 + (scatter / length**2 / HALF_TRUSTED_VARIANCE).clip(max=1e9) ** 2)
 
-    power = np.einsum("cf,ncf->nf", whitener[0], sums[:, hearing.TOTAL]) @ level_bands(hertz)
+    power = np.einsum("cf,ncf->nf", whitener[0], stats.total[..., bins]) @ level_bands(hertz)
     levels = 10 * np.log10(
         np.maximum(power, _LEVEL_RANGE * np.abs(power).max(axis=1, keepdims=True) + cues.TINY)
     )
     levels -= levels.mean(axis=1, keepdims=True)
-    return Examples(toward, direct, trust, delay.measure(direct, trust, hertz), levels)
+    return Examples(toward, direct, trust, itd.measure(direct, trust, hertz), levels)
 
 
 def aligned(seen: Examples, law: np.ndarray, frequencies_hz: np.ndarray) -> np.ndarray:
     """The cues with the law's delay taken out."""
-    return cues.delayed(seen.cues, -delay.terms(seen.toward) @ law, frequencies_hz)
+    return cues.delayed(seen.cues, -itd.terms(seen.toward) @ law, frequencies_hz)
 
 
 class Sites(NamedTuple):

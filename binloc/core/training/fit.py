@@ -5,11 +5,11 @@ from functools import cached_property
 import numpy as np
 
 from binloc import gllim
-from binloc.core.features import cues, delay
+from binloc.core.features import cues, itd
 from binloc.core.features.stft import Settings
-from binloc.core.models import kriging
+from binloc.core.models import gaussian_process
 from binloc.core.models.head import Head, cosines, searched
-from binloc.core.space import clusters
+from binloc.core.space import spacing
 from binloc.core.space.directions import lateral_deg
 from binloc.core.space.region import Region, spacing_deg
 from binloc.core.training.examples import Examples, aligned, pool
@@ -63,18 +63,20 @@ class HeadFitter:
         self.settings, self.diffuse, self.region = settings, diffuse, region
         self.frequencies_hz = settings.frequencies_hz[cues.usable_bins(settings)]
         self.is_head = _is_head(seen, self.frequencies_hz)
-        self.law = delay.fit_law(seen.toward, seen.delay_s, self.is_head)
-        self.site_of = clusters.sites(seen.toward, MOST_SITES)
+        self.law = itd.fit_model(seen.toward, seen.delay_s, self.is_head)
+        self.site_of = spacing.sites(seen.toward, MOST_SITES)
         self.sites = pool(seen, aligned(seen, self.law, self.frequencies_hz), self.site_of)
         if symmetry is None and region.is_arc:
             # On an arc it gains nothing, and blurs the small delays by which a rig's sides really differ.
             symmetry = 0.0
         elif symmetry is None:
             # One number needs only a sample of the sites and the bins.
-            some = clusters.farthest_first(self.sites.toward, SYMMETRY_SITES)[0]
-            symmetry = kriging.best_symmetry(self.sites.toward[some], self.sites.cues[some, :, ::4], _PARITY)
+            some = spacing.farthest_first(self.sites.toward, SYMMETRY_SITES)[0]
+            symmetry = gaussian_process.best_symmetry(
+                self.sites.toward[some], self.sites.cues[some, :, ::4], _PARITY
+            )
         self.symmetry = symmetry
-        self.process = kriging.fit(self.sites.toward, self.sites.cues, symmetry * _PARITY)
+        self.process = gaussian_process.fit(self.sites.toward, self.sites.cues, symmetry * _PARITY)
 
     def on(self, seen: Examples) -> "HeadFitter":
         """The same for some of the examples, over the same region."""
@@ -91,9 +93,9 @@ class HeadFitter:
         return _ringing(RINGING_S, self.frequencies_hz)[: None if self.is_head else 1]
 
     @cached_property
-    def _levels(self) -> kriging.Kriging:
+    def _levels(self) -> gaussian_process.Kriging:
         """Levels about their mean, shrunk as far as the takes' own spectra differ."""
-        process = kriging.fit(
+        process = gaussian_process.fit(
             self.sites.toward, self.sites.levels_db[:, None].astype(np.float32), np.zeros(1)
         )
         unexplained = np.mean(process.residuals**2) / (self.sites.levels_db.var(axis=0).mean() + 1e-9)
@@ -106,7 +108,7 @@ class HeadFitter:
         process = self.process
         if self.symmetry > TWIN_SYMMETRY:
             # A site left out would be given away by its mirror image, as a direction in use is not.
-            process = kriging.fit(self.sites.toward, self.sites.cues, 0 * _PARITY)
+            process = gaussian_process.fit(self.sites.toward, self.sites.cues, 0 * _PARITY)
         guess = (self.sites.cues - process.residuals) @ self._basis.T @ self._basis
         error = squared_error(self, self.sites.cues, guess, self.sites.toward)
         trust = self.sites.trust + 1e-6
@@ -177,7 +179,7 @@ def _is_head(seen: Examples, hertz: np.ndarray) -> bool:
 def squared_error(fitter: HeadFitter, a: np.ndarray, b: np.ndarray, toward: np.ndarray) -> np.ndarray:
     """The squared distance (N, usable bins) between two sets of aligned cues, once delayed and whitened."""
     whitener = cues.whitening(fitter.diffuse[:, cues.usable_bins(fitter.settings)])
-    delay_s = delay.terms(toward) @ fitter.law
+    delay_s = itd.terms(toward) @ fitter.law
     heard = [cues.covariance_of(cues.delayed(each, delay_s, fitter.frequencies_hz)) for each in (a, b)]
     miss = cues.whitened(whitener, heard[0]) - cues.whitened(whitener, heard[1])
     return cues.agreement(miss, miss)

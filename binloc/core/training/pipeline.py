@@ -1,19 +1,20 @@
-"""From labelled sums to a model: checking the takes against their labels, then fitting those that pass."""
+"""From labelled takes to a model: checking them against their labels, then fitting those that pass."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from binloc.core.features import wiring
+from binloc.core.features.channels import Fault, evident_faults
+from binloc.core.features.stats import CueStats
 from binloc.core.features.stft import Settings
 from binloc.core.models.model import Model
-from binloc.core.space import clusters
+from binloc.core.space import spacing
 from binloc.core.space.directions import same_cone
 from binloc.core.space.region import Region
-from binloc.core.training import screening
+from binloc.core.training import checks
+from binloc.core.training.checks import Misfit
 from binloc.core.training.examples import diffuse_field, examples
 from binloc.core.training.fit import HeadFitter
-from binloc.core.training.screening import Misfit
 from binloc.core.training.validation import aligned_choices, validated
 from binloc.errors import BinlocError
 
@@ -40,7 +41,7 @@ class Training(NamedTuple):
 
 
 def train(
-    sums: np.ndarray,
+    stats: CueStats,
     toward: np.ndarray,
     settings: Settings,
     *,
@@ -49,45 +50,46 @@ def train(
     seed: int = 0,
     from_responses: bool = False,
 ) -> Training:
-    """Train on sums (N, rows, bins) with their directions (N, 3). By default K is cross-validated."""
-    diffuse = diffuse_field(sums, toward)
-    seen = examples(sums, toward, diffuse, settings)
+    """Train on the statistics of N takes with their directions (N, 3). By default K is cross-validated."""
+    diffuse = diffuse_field(stats, toward)
+    seen = examples(stats, toward, diffuse, settings)
     trust = seen.trust.mean(axis=1)
-    sounding = (trust > max(LEAST_TRUST, LEAST_TRUST_RATIO * np.median(trust))) & ~wiring.dead(sums)
+    faults = evident_faults(stats.total)
+    dead = np.array([fault in (Fault.LEFT_DEAD, Fault.RIGHT_DEAD) for fault in faults])
+    copies = np.array([fault in (Fault.MONO, Fault.INVERTED) for fault in faults])
+    sounding = (trust > max(LEAST_TRUST, LEAST_TRUST_RATIO * np.median(trust))) & ~dead
     kept = np.flatnonzero(sounding)
     _check_enough(toward[kept], len(toward) - len(kept))
-    if wiring.copies(sums).mean() > _NEARLY_ALL and not same_cone(toward, np.zeros(3)).all():
+    if copies.mean() > _NEARLY_ALL and not same_cone(toward, np.zeros(3)).all():
         raise BinlocError("both channels of the recordings hold the same sound, as mono saved as stereo does")
-    if screening.mirrored(seen.select(kept)):
+    if checks.mirrored(seen.select(kept)):
         raise MirroredLabels
     fitter = HeadFitter(seen.select(kept), diffuse, settings, Region.spanning(toward[kept]))
-    if from_responses and screening.timeless(fitter):
+    if from_responses and checks.timeless(fitter):
         raise BinlocError(
             "the time difference between the ears has been removed from these responses, so real sound would "
             "not match them. Use a version that keeps the delay, in the responses or in Data.Delay"
         )
-    misfits = screening.misfits(fitter, seen.select(kept), sums[kept], aligned_choices(fitter)[:2][-1])
+    misfits = checks.misfits(fitter, seen.select(kept), stats[kept], aligned_choices(fitter)[:2][-1])
     misfits = [Misfit(int(kept[take]), heard) for take, heard in misfits]
     if misfits:
         kept = np.setdiff1d(kept, [misfit.take for misfit in misfits])
         _check_enough(toward[kept], len(toward) - len(kept))
         fitter = HeadFitter(seen.select(kept), diffuse, settings, Region.spanning(toward[kept]))
 
-    model = validated(fitter, seen.select(kept), sums[kept], method, components, seed)
+    model = validated(fitter, seen.select(kept), stats[kept], method, components, seed)
     return Training(
         model,
         np.flatnonzero(~sounding).tolist(),
         misfits,
         fitter.is_head,
-        screening.inverted(fitter),
-        screening.skew_deg(fitter),
+        checks.inverted(fitter),
+        checks.skew_deg(fitter),
     )
 
 
 def _check_enough(toward: np.ndarray, left_out: int) -> None:
-    count = (
-        len(clusters.farthest_first(toward, FEWEST_DIRECTIONS, clusters.SAME_DEG)[0]) if len(toward) else 0
-    )
+    count = len(spacing.farthest_first(toward, FEWEST_DIRECTIONS, spacing.SAME_DEG)[0]) if len(toward) else 0
     if count < FEWEST_DIRECTIONS:
         cause = (
             f" ({left_out} takes hold no sound from their direction, or a dead channel)" if left_out else ""

@@ -1,17 +1,20 @@
-"""Reducing a training recording, or an impulse response, to the sums of its source alone."""
+"""Reducing a training recording, or an impulse response, to the statistics of its source alone."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from binloc.core.features import cues, hearing
+from binloc.core.features import cues
+from binloc.core.features.onsets import FAR_LEAKAGE, OnsetWeigher
+from binloc.core.features.stats import CueStats
 from binloc.core.features.stft import POWER_FLOOR, Settings, from_stft
 from binloc.core.models import classic
 from binloc.core.simulation.responses import Responses, in_blocks
 
 # Takes are judged this much at a time, which is long enough to hold both sound and pause.
-PIECE_S = 20.0
+SEGMENT_S = 20.0
 # Power is averaged over this many frames and bins on each side before loud and quiet are told apart.
 _REACH_FRAMES, _REACH_BINS = 2, 2
 # The background of a bin is its mean wherever the power is near this quantile or under it.
@@ -35,55 +38,58 @@ _EARLY_S, _TAIL_SHARE, _FEWEST_FRAMES = 0.06, 0.02, 4
 class Take(NamedTuple):
     """What is kept of one recording, or of a span of it."""
 
-    sums: np.ndarray  # (rows, bins)
+    stats: CueStats
     has_pauses: bool
     like_response: bool
 
 
-class _Piece(NamedTuple):
-    sums: np.ndarray
+class _Segment(NamedTuple):
+    stats: CueStats
     has_pauses: bool
     steady: np.ndarray  # (4, bins) its quiet spectra
-    scale: np.ndarray  # (bins,) what `sums` holds of a steady spectrum
+    scale: np.ndarray  # (bins,) what `stats.weighted` holds of a steady spectrum
 
 
-def from_pieces(
-    pieces: Iterable[np.ndarray], settings: Settings, background: np.ndarray | None = None, raw: bool = False
+def from_segments(
+    segments: Iterable[np.ndarray],
+    settings: Settings,
+    background: np.ndarray | None = None,
+    raw: bool = False,
 ) -> Take | None:
     """The sounding part of spectra (4, frames, bins), less the background: as given, or from the pauses.
 
-    With `raw`, the sums have the extra rows that the closed-form methods need.
+    With `raw`, the statistics hold the raw cues that the closed-form methods need.
     """
-    reduced: list[_Piece] = []
+    reduced: list[_Segment] = []
     like_response = False
-    for spectra in pieces:
+    for spectra in segments:
         like_response = not reduced and _like_response(spectra[:2].sum(axis=(0, 2)), settings)
-        reduced.append(_piece(spectra, settings, background, raw))
+        reduced.append(_segment(spectra, settings, background, raw))
     if not reduced:
         return None
-    sounding = [piece for piece in reduced if piece.has_pauses]
-    steady = [piece for piece in reduced if not piece.has_pauses]
+    sounding = [segment for segment in reduced if segment.has_pauses]
+    steady = [segment for segment in reduced if not segment.has_pauses]
     # A steady piece is the source if it is far above the quietest piece, which is then the background.
-    quietest = min((piece.steady for piece in reduced), key=_typical_power)
+    quietest = min((segment.steady for segment in reduced), key=_typical_power)
     loud = [
-        piece for piece in steady if _typical_power(piece.steady) > SOUNDING_RATIO * _typical_power(quietest)
+        segment
+        for segment in steady
+        if _typical_power(segment.steady) > SOUNDING_RATIO * _typical_power(quietest)
     ]
     if background is None:
-        for piece in loud:
-            piece.sums[hearing.DIRECT] -= quietest * piece.scale
-    return Take(
-        np.sum([piece.sums for piece in sounding + loud or steady], axis=0),
-        bool(sounding or loud),
-        like_response,
-    )
+        for segment in loud:
+            segment.stats.weighted[:] -= quietest * segment.scale
+    first, *rest = (segment.stats for segment in sounding + loud or steady)
+    return Take(sum(rest, first), bool(sounding or loud), like_response)
 
 
 def _typical_power(spectra: np.ndarray) -> float:
     return float(np.exp(np.log(spectra[0] + spectra[1] + POWER_FLOOR).mean(dtype=np.float64)))
 
 
-def _piece(spectra: np.ndarray, settings: Settings, background: np.ndarray | None, raw: bool) -> _Piece:
-    scale, power = hearing.Listener(settings).weigh(spectra)
+def _segment(spectra: np.ndarray, settings: Settings, background: np.ndarray | None, raw: bool) -> _Segment:
+    weights = OnsetWeigher(settings)(spectra)
+    power = weights.power
     around = cues.smooth(cues.smooth(power, _REACH_BINS), _REACH_FRAMES, axis=0)
     rank = int(QUIET_QUANTILE * len(around))
     quiet = (around <= QUIET_MARGIN * np.partition(around, rank, axis=0)[rank]).astype(np.float32)
@@ -96,16 +102,17 @@ def _piece(spectra: np.ndarray, settings: Settings, background: np.ndarray | Non
 
     # Bins that hold only the window's leakage, as above a low-pass filter, are as empty as background.
     least = SOUNDING_RATIO * cues.smooth(background[0] + background[1], _REACH_BINS)
-    least += hearing.FAR_LEAKAGE * power[:, 2:].mean(axis=0).max() + 10 * POWER_FLOOR
+    least += FAR_LEAKAGE * power[:, 2:].mean(axis=0).max() + 10 * POWER_FLOOR
     sounding = np.maximum(1 - least / np.maximum(around, POWER_FLOOR), 0)
-    counted = (scale + SOUNDING_WEIGHT / np.maximum(around, power)) * sounding
-    sums, total = hearing.reduce(spectra, counted, power), counted.sum(axis=0)
-    sums[hearing.DIRECT] -= background * total
-    sums[hearing.TOTAL] -= background * len(power)
+    counted = (weights.weight + SOUNDING_WEIGHT * power / np.maximum(around, power)) * sounding
+    stats, scale = CueStats.of(spectra, weights._replace(weight=counted)), (counted / power).sum(axis=0)
+    stats = replace(
+        stats, weighted=stats.weighted - background * scale, total=stats.total - background * len(power)
+    )
     if raw:
-        heard = (scale * power > classic.HEARD_WEIGHT) & (sounding > 0)
-        sums = np.concatenate([sums, classic.ilpd_sums(spectra, heard)])
-    return _Piece(sums, bool(has_pauses), steady, total)
+        heard = (weights.weight > classic.HEARD_WEIGHT) & (sounding > 0)
+        stats = replace(stats, ilpd=classic.ilpd_sums(spectra, heard))
+    return _Segment(stats, bool(has_pauses), steady, scale)
 
 
 def _like_response(energy: np.ndarray, settings: Settings) -> bool:
@@ -115,7 +122,7 @@ def _like_response(energy: np.ndarray, settings: Settings) -> bool:
     return bool(early and energy[len(energy) // 2 :].sum() < _TAIL_SHARE * energy.sum())
 
 
-def response_spectra(responses: Responses, settings: Settings) -> np.ndarray:
+def direct_spectra(responses: Responses, settings: Settings) -> np.ndarray:
     """The spectra (measurements, 4, bins) of the direct sound, at the settings' frequencies."""
     rate_hz = responses.rate_hz
     time_s = np.arange(-round(2 * BEFORE_S * rate_hz), round((KEPT_S + FADE_S) * rate_hz)) / rate_hz
@@ -135,15 +142,18 @@ def response_spectra(responses: Responses, settings: Settings) -> np.ndarray:
     return np.concatenate(spectra)
 
 
-def response_sums(spectra: np.ndarray, raw: bool = False) -> np.ndarray:
-    """Sums (measurements, rows, bins), as though each response had been heard long and clean."""
+def response_stats(responses: Responses, settings: Settings, raw: bool = False) -> CueStats:
+    """The statistics of each response, as though it had been heard long and clean."""
+    spectra = direct_spectra(responses, settings)
     power = spectra[:, 0] + spectra[:, 1]
-    weight = _RESPONSE_WEIGHT * (power > hearing.FAR_LEAKAGE * power.max(axis=1, keepdims=True))
-    sums = np.ones((len(spectra), hearing.ROWS, spectra.shape[2]), np.float32)
-    sums[:, hearing.DIRECT] = spectra * (weight / (power + cues.TINY))[:, None]
-    sums[:, hearing.WEIGHT], sums[:, hearing.SQUARES] = weight, weight**2 / _RESPONSE_FRAMES
-    sums[:, hearing.TOTAL] = spectra
-    if raw:
-        frames = spectra.transpose(1, 0, 2)[:, :, None]
-        sums = np.concatenate([sums, classic.ilpd_sums(frames, weight[:, None] > 0)], axis=1)
-    return sums
+    weight = np.float32(_RESPONSE_WEIGHT) * (power > FAR_LEAKAGE * power.max(axis=1, keepdims=True))
+    frames = spectra.transpose(1, 0, 2)[:, :, None]
+    return CueStats(
+        weighted=spectra * (weight / (power + cues.TINY))[:, None],
+        weight=weight,
+        weight_squared=weight**2 / _RESPONSE_FRAMES,
+        total=spectra * _RESPONSE_FRAMES,
+        floor=power * _RESPONSE_FRAMES,
+        frames=np.full(len(spectra), _RESPONSE_FRAMES, np.float32),
+        ilpd=classic.ilpd_sums(frames, weight[:, None] > 0).astype(np.float32) if raw else spectra[:, :0],
+    )

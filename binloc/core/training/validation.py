@@ -7,14 +7,15 @@ from functools import cache
 import numpy as np
 
 from binloc.core.answers import metrics
-from binloc.core.answers.inference import Finder, Inference, widened
-from binloc.core.answers.posterior import RADIUS_SHARE
+from binloc.core.answers.posterior import RADIUS_SHARE, Posteriors, widened
+from binloc.core.features.stats import CueStats
 from binloc.core.features.stft import Settings
 from binloc.core.models import classic
+from binloc.core.models.aligned import AlignedLikelihood
 from binloc.core.models.head import searched
+from binloc.core.models.likelihood import Likelihood, posteriors
 from binloc.core.models.model import Model
-from binloc.core.models.search import AlignedFinder
-from binloc.core.space import clusters
+from binloc.core.space import spacing
 from binloc.core.space.directions import arc_deg, lateral_deg, same_cone
 from binloc.core.space.region import Region
 from binloc.core.training.examples import Examples
@@ -22,6 +23,9 @@ from binloc.core.training.fit import HeadFitter
 from binloc.errors import BinlocError
 from binloc.gllim import Gllim
 
+# Small sets are divided into this many folds. Large ones hold out enough in fewer.
+FOLDS = 10
+ENOUGH_HELD_OUT = 120
 # More components cost start-up time and file size for little gain.
 MOST_COMPONENTS = 600
 # The numbers of components that are tried, per direction. The aligned method fits kriged points, so it
@@ -45,26 +49,48 @@ CHANCE_SHARE = 0.6
 
 
 def validated(
-    fitter: HeadFitter, seen: Examples, sums: np.ndarray, method: str, components: int | None, seed: int
+    fitter: HeadFitter, seen: Examples, stats: CueStats, method: str, components: int | None, seed: int
 ) -> Model:
     """A model of all the takes, if those held out in turn show that it does better than chance."""
     toward, region, settings = seen.toward, fitter.region, fitter.settings
-    folds = clusters.folds(toward, region, np.random.default_rng(seed))
+    folds = _folds(toward, region, np.random.default_rng(seed))
     if method == "aligned":
-        chosen, finders = _validate_aligned(fitter, seen, folds, components)
+        chosen, likelihoods = _validate_aligned(fitter, seen, folds, components)
         head = fitter.fit(chosen)
         mixture = head.gllim
     else:
         head = None
-        chosen, finders = _validate_closed_form(sums, toward, settings, region, folds, method, components)
-        mixture = _closed_form(sums, toward, settings, method, chosen)
+        chosen, likelihoods = _validate_closed_form(
+            stats, toward, settings, region, folds, method, components
+        )
+        mixture = _closed_form(stats, toward, settings, method, chosen)
     truth = np.concatenate([toward[fold] for fold in folds])
-    held_out = [finder.infer(sums[fold], certain=True) for finder, fold in zip(finders, folds, strict=True)]
+    held_out = [
+        posteriors(likelihood, stats[fold]) for likelihood, fold in zip(likelihoods, folds, strict=True)
+    ]
     blur_deg, scores = _calibrate(held_out, truth, head is not None)
     _check_skill(scores, toward)
     if head is not None and not region.is_arc:
         head = dataclasses.replace(head, temper=_temper(held_out, truth))
     return Model(method, settings, mixture, head, toward, region, blur_deg, scores)
+
+
+def _folds(toward: np.ndarray, region: Region, rng: np.random.Generator) -> list[np.ndarray]:
+    """Masks of directions (N, 3) to hold out in turn. Repeats go together, and an arc keeps its ends."""
+    if not region.is_arc:
+        # A head is nearly symmetric, so a take's mirror image would give it away.
+        toward = np.column_stack([toward[:, 0], np.abs(toward[:, 1]), toward[:, 2]])
+    site_of = spacing.sites(toward, len(toward))
+    eligible = np.unique(site_of)
+    if region.is_arc and not region.all_round:
+        azimuth = np.degrees(np.arctan2(toward[:, 1], toward[:, 0]))
+        eligible = np.setdiff1d(eligible, site_of[region.azimuth_beyond(azimuth) > -1e-2])
+    # Dealing the directions out in order of azimuth keeps neighbours in different folds.
+    centres = toward[np.unique(site_of, return_index=True)[1]][eligible]
+    order = eligible[np.argsort(np.arctan2(centres[:, 1], centres[:, 0]), kind="stable")]
+    count = min(FOLDS, len(order))
+    wanted = min(count, -(-ENOUGH_HELD_OUT * count // len(toward)))
+    return [np.isin(site_of, order[fold::count]) for fold in sorted(rng.permutation(count)[:wanted])]
 
 
 def aligned_choices(fitter: HeadFitter) -> list[int]:
@@ -82,8 +108,8 @@ def _fewest(choices: list[int], loss: Callable[[int], float]) -> int:
 
 def _validate_aligned(
     fitter: HeadFitter, seen: Examples, folds: list[np.ndarray], components: int | None
-) -> tuple[int, list[Finder]]:
-    """The number of components that best predicts held-out cues, and each fold's finder with that many."""
+) -> tuple[int, list[Likelihood]]:
+    """The number of components that best predicts held-out cues, and each fold's model with that many."""
     choices = [components] if components else aligned_choices(fitter)
     fitters = [fitter.on(seen.select(~fold)) for fold in folds]
     head_of = cache(lambda fold, count: fitters[fold].fit(count))
@@ -94,52 +120,54 @@ def _validate_aligned(
         held_out = sum(
             fitters[n].loss(head_of(n, count), seen.select(fold)) for n, fold in enumerate(deciding)
         )
-        others = seen.select(np.flatnonzero(~folds[0])[:: 1 + len(folds[0]) // clusters.ENOUGH_HELD_OUT])
+        others = seen.select(np.flatnonzero(~folds[0])[:: 1 + len(folds[0]) // ENOUGH_HELD_OUT])
         return held_out / np.sum(deciding) + fitters[0].loss(head_of(0, count), others) / len(others.toward)
 
     chosen = _fewest(choices, loss)
-    return chosen, [AlignedFinder(head_of(n, chosen), fitter.region) for n in range(len(folds))]
+    return chosen, [AlignedLikelihood(head_of(n, chosen), fitter.region) for n in range(len(folds))]
 
 
 def _closed_form(
-    sums: np.ndarray, toward: np.ndarray, settings: Settings, method: str, components: int
+    stats: CueStats, toward: np.ndarray, settings: Settings, method: str, components: int
 ) -> Gllim:
     if method == "lookup":
-        return classic.lookup(sums, toward, settings)
-    return classic.fit(sums, toward, settings, components)
+        return classic.lookup(stats.ilpd, toward, settings)
+    return classic.fit(stats.ilpd, toward, settings, components)
 
 
 def _validate_closed_form(
-    sums: np.ndarray,
+    stats: CueStats,
     toward: np.ndarray,
     settings: Settings,
     region: Region,
     folds: list[np.ndarray],
     method: str,
     components: int | None,
-) -> tuple[int, list[Finder]]:
-    """The number of components that best locates held-out takes, and each fold's finder with that many."""
+) -> tuple[int, list[Likelihood]]:
+    """The number of components that best locates held-out takes, and each fold's model with that many."""
     choices = sorted(
         {int(np.clip(share * len(toward), 1, MOST_COMPONENTS // 2)) for share in CLASSIC_PER_DIRECTION}
     )
     choices = [components or 1] if components or method == "lookup" else choices
-    finders: dict[int, list[Finder]] = {count: [] for count in choices}
+    likelihoods: dict[int, list[Likelihood]] = {count: [] for count in choices}
     for count in choices:
         for fold in folds:
-            mixture = _closed_form(sums[~fold], toward[~fold], settings, method, count)
-            finders[count].append(classic.ClosedFormFinder(mixture, settings, region, 0, method == "lookup"))
+            mixture = _closed_form(stats[~fold], toward[~fold], settings, method, count)
+            likelihoods[count].append(
+                classic.ClosedFormLikelihood(mixture, settings, region, 0, method == "lookup")
+            )
 
     def loss(count: int) -> float:
-        trials = zip(finders[count], folds, strict=True)
-        return sum(arc_deg(each.infer(sums[fold], True).toward, toward[fold]).sum() for each, fold in trials)
+        trials = zip(likelihoods[count], folds, strict=True)
+        return sum(arc_deg(posteriors(each, stats[fold]).doa, toward[fold]).sum() for each, fold in trials)
 
     chosen = _fewest(choices, loss)
-    return chosen, finders[chosen]
+    return chosen, likelihoods[chosen]
 
 
-def _calibrate(held_out: list[Inference], truth: np.ndarray, aligned: bool) -> tuple[float, metrics.Scores]:
+def _calibrate(held_out: list[Posteriors], truth: np.ndarray, aligned: bool) -> tuple[float, metrics.Scores]:
     """The blur that the radius needs, and the held-out scores with it."""
-    found = np.concatenate([each.toward for each in held_out])
+    found = np.concatenate([each.doa for each in held_out])
     radius = np.concatenate([each.own_radius_deg for each in held_out])
     error = arc_deg(found, truth)
     if aligned:
@@ -152,9 +180,9 @@ def _calibrate(held_out: list[Inference], truth: np.ndarray, aligned: bool) -> t
     return blur_deg, metrics.score(truth, found, widened(radius, blur_deg))
 
 
-def _temper(held_out: list[Inference], truth: np.ndarray) -> float:
+def _temper(held_out: list[Posteriors], truth: np.ndarray) -> float:
     """How much to sharpen the posterior, from how the held-out errors compare with their radii."""
-    error = arc_deg(np.concatenate([each.toward for each in held_out]), truth)
+    error = arc_deg(np.concatenate([each.doa for each in held_out]), truth)
     radius = np.concatenate([each.own_radius_deg for each in held_out])
     ratio = np.quantile(np.hypot(error, LEAST_BLUR_DEG / 2) / np.hypot(radius, LEAST_BLUR_DEG / 2), 3 / 4)
     return float(np.clip((USUAL_ERROR_RATIO / ratio) ** TEMPER_POWER, *TEMPER_RANGE))

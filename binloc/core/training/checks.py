@@ -4,13 +4,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from binloc.core.features import cues, delay
+from binloc.core.features import cues, itd
+from binloc.core.features.channels import is_inverted
+from binloc.core.features.stats import CueStats
 from binloc.core.features.stft import Settings
-from binloc.core.models.search import AlignedFinder
-from binloc.core.space.directions import arc_deg, same_cone, unit
-from binloc.core.training.examples import Examples, aligned
+from binloc.core.models.aligned import AlignedLikelihood
+from binloc.core.models.likelihood import posteriors
+from binloc.core.simulation.responses import Responses
+from binloc.core.space.directions import arc_deg, normalize, same_cone, unit
+from binloc.core.space.spacing import farthest_first
+from binloc.core.training.examples import Examples, aligned, diffuse_field, examples
 from binloc.core.training.fit import HeadFitter, squared_error
-from binloc.core.training.sides import trends_mirrored
+from binloc.core.training.takes import response_stats
 
 # A take is suspect if its delay or its cues miss by more than these amounts and these many times the usual.
 SUSPECT_DELAY_S, SUSPECT_DELAY_RATIO = 45e-6, 6.0
@@ -23,7 +28,13 @@ SAME_CONE_ERROR = 0.375
 NOWHERE_ERROR, NOWHERE_RATIO = 1.2, 4.0
 # Any head wider than a few centimetres delays the far ear by more than this.
 LEAST_HEAD_DELAY_S = 150e-6
-_LEAST_SPREAD, _LOW_HZ = 0.2, 600.0
+_LEAST_SPREAD = 0.2
+# Correlations of a cue with leftness: this negative is mirrored, and this positive vouches for the labels.
+MIRRORED_CORRELATION = -0.7
+VOUCHING_CORRELATION = 0.3
+# With fewer directions, less leftness or smaller cues (0.5 dB, half a sample), a trend means nothing.
+_FEWEST_DIRECTIONS, _LEAST_LEFTNESS, _LEAST_ILD, _LEAST_ITD_S = 3, 0.1, 0.06, 30e-6
+_ENOUGH_DIRECTIONS = 60
 
 
 class Misfit(NamedTuple):
@@ -34,36 +45,53 @@ class Misfit(NamedTuple):
 
 
 def mirrored(seen: Examples) -> bool:
-    """Whether sound labelled as from the left is louder or earlier in the right ear."""
-    lean = np.sum(seen.cues[:, 0] * seen.trust, axis=1) / (seen.trust.sum(axis=1) + 1e-9)
-    return trends_mirrored(seen.toward[:, 1], 20 / np.log(10) * lean, Settings.rate_hz * seen.delay_s)
+    """Whether sound from the left is louder or earlier in the right ear, and neither cue says otherwise."""
+    leftness = seen.toward[:, 1]
+    if len(leftness) < _FEWEST_DIRECTIONS or np.sqrt(np.mean(leftness**2)) < _LEAST_LEFTNESS:
+        return False
+    ild = np.sum(seen.cues[:, 0] * seen.trust, axis=1) / (seen.trust.sum(axis=1) + 1e-9)
+    # Taken about zero, not about the means, so that a patch on one side counts too.
+    correlations = [
+        normalize(cue) @ normalize(leftness) * (np.sqrt(np.mean(cue**2)) > least)
+        for cue, least in ((ild, _LEAST_ILD), (seen.delay_s, _LEAST_ITD_S))
+    ]
+    return bool(min(correlations) < MIRRORED_CORRELATION and max(correlations) < VOUCHING_CORRELATION)
+
+
+def responses_mirrored(head: Responses) -> bool:
+    """The same for a set of responses, of which a few dozen settle it."""
+    head = head.select(farthest_first(head.toward, _ENOUGH_DIRECTIONS)[0])
+    stats = response_stats(head, Settings())
+    return mirrored(examples(stats, head.toward, diffuse_field(stats, head.toward), Settings()))
 
 
 def timeless(fitter: HeadFitter) -> bool:
     """Whether a head shades its ears and yet delays neither."""
     toward = fitter.sites.toward
-    reach_s = (delay.terms(toward) @ fitter.law).std() / (toward[:, 1].std() + 1e-9)
+    reach_s = (itd.terms(toward) @ fitter.law).std() / (toward[:, 1].std() + 1e-9)
     return bool(toward[:, 1].std() > _LEAST_SPREAD and reach_s < LEAST_HEAD_DELAY_S and fitter.is_head)
 
 
 def inverted(fitter: HeadFitter) -> bool:
-    """Whether a head hears low sounds in opposite phase at its two ears, as none does."""
-    low = fitter.frequencies_hz < _LOW_HZ
-    return bool(fitter.is_head and np.sum(fitter.sites.cues[:, 1, low] * fitter.sites.trust[:, low]) < 0)
+    """Whether a head hears sound in opposite phase at its two ears, as none does."""
+    sites = fitter.sites
+    return fitter.is_head and is_inverted(
+        np.mean(sites.cues * sites.trust[:, None], axis=0), fitter.frequencies_hz
+    )
 
 
 def skew_deg(fitter: HeadFitter) -> float:
     """The lateral angle whose delay a head gives to straight ahead, if that was recorded."""
-    ahead, left, right = delay.terms(unit([0, 10, -10])) @ fitter.law
+    ahead, left, right = itd.terms(unit([0, 10, -10])) @ fitter.law
     covered = fitter.region.azimuth_beyond(np.array(0.0)) <= 0
     return float(20 * ahead / (left - right)) if fitter.is_head and covered and left > right else 0.0
 
 
-def misfits(fitter: HeadFitter, seen: Examples, sums: np.ndarray, components: int) -> list[Misfit]:
+def misfits(fitter: HeadFitter, seen: Examples, stats: CueStats, components: int) -> list[Misfit]:
     """The takes that the others contradict."""
     left_out = (fitter.sites.cues - fitter.process.residuals)[fitter.site_of]
     error = _error(fitter, seen, left_out)
-    miss_s = np.abs(seen.delay_s - delay.terms(seen.toward) @ fitter.law)
+    miss_s = np.abs(seen.delay_s - itd.terms(seen.toward) @ fitter.law)
     usual = float(np.median(error))
     doubt = np.maximum(
         error / (SUSPECT_ERROR + SUSPECT_ERROR_RATIO * usual),
@@ -75,7 +103,7 @@ def misfits(fitter: HeadFitter, seen: Examples, sums: np.ndarray, components: in
 
     judge = fitter.on(seen.select(np.setdiff1d(np.arange(len(doubt)), suspects)))
     head, accused = judge.fit(components), seen.select(suspects)
-    heard = AlignedFinder(head, judge.region).infer(sums[suspects], certain=True).toward
+    heard = posteriors(AlignedLikelihood(head, judge.region), stats[suspects]).doa
     there, here = (
         _error(judge, accused._replace(toward=toward), head.aligned_cues(toward))
         for toward in (heard, accused.toward)

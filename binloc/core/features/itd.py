@@ -1,4 +1,4 @@
-"""The interaural delay of recordings, and one smooth law of delay over direction."""
+"""The interaural time difference (ITD) of recordings, and one smooth model of it over direction."""
 
 import numpy as np
 
@@ -9,8 +9,8 @@ PLAIN_DELAY_HZ = 4000.0
 _LAG_STEP_S = 5e-6
 # Figure-of-eight microphones hear some directions in opposite polarity. Such a peak counts for this much.
 _INVERTED_SHARE = 0.6
-# The shapes that the law is built from, in `terms`, each as large as it is expected to be against the error
-# of one delay. With few directions the law stays near the usual shape; with many it follows the data.
+# The shapes that the model is built from, in `terms`, each as large as it is expected to be against the error
+# of one delay. With few directions the model stays near the usual shape; with many it follows the data.
 # Sound bends round a head, so its delay grows nearly with the lateral angle; a bare pair's is a projection.
 _HEAD_SHAPES = np.array(
     [[10, 0, 0, 0, 0], [0, 0, 8, 0, 42], [0, 0, 5, 0, -5], [0, 2, 0, 0, 0], [0, 0, 0, 2, 0]]
@@ -18,7 +18,7 @@ _HEAD_SHAPES = np.array(
 _BARE_SHAPES = np.array(
     [[30, 0, 0, 0, 0], [0, 0, 200, 0, 0], [0, 0, 2, 0, -2], [0, 30, 0, 0, 0], [0, 0, 0, 30, 0]]
 )
-# Delays further from the law than this, or than three times the usual, lose their say.
+# Delays further from the model than this, or than three times the usual, lose their say.
 _TOLERANCE_S = 20e-6
 # Of the second shape, which makes 0.5 ms for each radian.
 _USUAL_AMOUNT_S = 10e-6
@@ -46,7 +46,7 @@ def terms(toward: np.ndarray) -> np.ndarray:
     return np.column_stack([np.ones(len(toward)), toward, np.arcsin(0.99 * toward[:, 1])])
 
 
-def fit_law(toward: np.ndarray, delay_s: np.ndarray, is_head: bool) -> np.ndarray:
+def fit_model(toward: np.ndarray, delay_s: np.ndarray, is_head: bool) -> np.ndarray:
     """The coefficients of `terms`, unswayed by a few wrong delays."""
     shapes = _HEAD_SHAPES if is_head else _BARE_SHAPES
     design = terms(toward) @ shapes.T

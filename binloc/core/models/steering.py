@@ -1,4 +1,4 @@
-"""The cues that a head expects at every node of a lattice, so that scoring them all is one product."""
+"""The steering table: the cues expected at every node of a lattice, so that scoring all is one product."""
 
 from functools import cached_property, lru_cache
 
@@ -7,7 +7,7 @@ import numpy as np
 from binloc.core.features import cues
 from binloc.core.models.head import Head, cosines, searched
 from binloc.core.space.directions import lateral_deg, unit
-from binloc.core.space.lattice import Lattice, steady_product
+from binloc.core.space.lattice import Lattice
 from binloc.core.space.region import Region
 
 # The highest frequency's phase turns at most this far from node to node, which interpolation can follow.
@@ -25,7 +25,7 @@ CONE_DEG = 5.0
 _BLOCK_NODES, _REMEMBERED_NODES = 192, 128
 
 
-class Table:
+class SteeringTable:
     """Whitened unit cues (nodes, 3, columns) and band levels (nodes, bands) over the region searched."""
 
     def __init__(self, head: Head, region: Region, whitener: np.ndarray) -> None:
@@ -66,7 +66,7 @@ class Table:
         return np.array([np.resize(cells, max(map(len, members))) for cells in members])
 
     def _likeness(self, node: int) -> np.ndarray:
-        agreement = self.score(self.cues[node : node + 1], False)[0]
+        agreement = self.matrix @ self.cues[node].ravel()
         return agreement[self.lattice.centres] / self._columns
 
     def merge(self, values: np.ndarray) -> np.ndarray:
@@ -81,12 +81,10 @@ class Table:
         """The column of each usable bin; the number of columns for bins that have none."""
         return np.minimum(bins // self.group, self._columns)
 
-    def score(self, vectors: np.ndarray, steady: bool, expected: np.ndarray | None = None) -> np.ndarray:
-        """Inner products (rows, nodes) of vectors (rows, 3, columns) with the cues, or with some of them."""
-        expected = self.cues if expected is None else expected
-        return steady_product(
-            vectors.reshape(len(vectors), -1), expected.reshape(len(expected), -1).T, steady
-        )
+    @property
+    def matrix(self) -> np.ndarray:
+        """The cues as (nodes, 3 * columns)."""
+        return self.cues.reshape(len(self.cues), -1)
 
     def _expand(self, coefficients: np.ndarray, toward: np.ndarray) -> np.ndarray:
         aligned = (coefficients.reshape(-1, len(self._basis)) @ self._basis).reshape(len(toward), 3, -1)
