@@ -30,7 +30,7 @@ def test_the_answer_is_the_heavier_mode_and_a_tie_goes_to_the_front(front, winne
     assert arc_deg(mode[0], unit(winner)) < 1
     assert posterior.radius_deg(draws[None], mode)[0] > 95
     main, other = posterior.modes(draws, mode[0], 0)
-    assert arc_deg(other.toward, unit(180 - winner)) < 1
+    assert arc_deg(other.doa, unit(180 - winner)) < 1
     assert main.weight == pytest.approx((front if winner == 40 else 256 - front) / 256)
 
 
