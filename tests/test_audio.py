@@ -305,20 +305,17 @@ def test_a_spoiled_header_gives_finite_samples_or_a_refusal(tmp_path_factory, ki
         assert samples.shape[1] == 2 and np.isfinite(samples).all()
 
 
-def written(path, samples=SOUND, subtype="FLOAT", pieces=3):
-    with writing_audio(path, RATE, subtype) as writer:
+def written(path, samples=SOUND, pieces=3):
+    with writing_audio(path, RATE) as writer:
         for block in np.array_split(samples, pieces):
             writer.write(block)
     return path
 
 
-@pytest.mark.parametrize("subtype", ["FLOAT", "DOUBLE", "PCM_U8", "PCM_16", "PCM_24", "PCM_32"])
-def test_written_audio_is_read_by_libsndfile(tmp_path, subtype):
-    path = written(tmp_path / "out.wav", np.asfortranarray(2 * SOUND), subtype)
-    samples, rate_hz = soundfile.read(path)
-    assert (rate_hz, soundfile.info(path).subtype) == (RATE, subtype)
-    expected = np.clip(2 * SOUND, -1, 1) if subtype.startswith("PCM") else 2 * SOUND
-    np.testing.assert_allclose(samples, expected, atol=2**-7 if subtype == "PCM_U8" else 2**-15)
+def test_written_audio_is_read_by_libsndfile(tmp_path):
+    samples, rate_hz = soundfile.read(written(tmp_path / "out.wav", np.asfortranarray(2 * SOUND)))
+    assert rate_hz == RATE
+    np.testing.assert_array_equal(samples, np.float32(2 * SOUND))
 
 
 def test_written_audio_is_the_same_on_standard_output_and_has_no_time_stamp(tmp_path, capsysbinary):

@@ -65,7 +65,7 @@ def test_update_redoes_only_what_is_stale():
     assert outdated(planned, channels=(2, 1)) == planned
     os.utime("out/b.2.h5", (999, 999))
     assert outdated(planned) == planned[:1]
-    Path("out/day1/a.h5").write_bytes(b"damaged")
+    Path("out/day1/a.h5").write_bytes(b"")
     assert outdated(planned) == planned
 
 
@@ -84,6 +84,8 @@ def test_the_command_leaves_current_outputs_alone(binloc):
         (["takes"], "-", "there are 2"),
         (["-"], "out", "standard input has no name"),
         (["takes/day1", "a.flac"], "out", "takes/day1/a.wav and a.flac would both become out/a.h5"),
+        (["Take.wav", "take.flac"], "out", "Take.wav and take.flac would both become"),
+        (["\u00e9.wav", "e\u0301.wav"], "out", "would both become"),
         (["takes/day1"], "takes/b.2.flac", "not a folder"),
     ],
 )
@@ -112,6 +114,6 @@ def test_a_model_is_never_replaced():
     with writing("head.h5", "model"):
         pass
     before = Path("head.h5").read_bytes()
-    with pytest.raises(BinlocError, match="is a model"):
+    with pytest.raises(BinlocError, match="is not a feature file"):
         extract("takes/day1/a.wav", "head.h5")
     assert Path("head.h5").read_bytes() == before

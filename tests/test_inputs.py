@@ -59,6 +59,22 @@ def test_links_are_followed_but_not_round_a_loop():
     assert paths(["t"]) == ["t/a.wav", "t/broken.wav", "t/more/b.wav"]
 
 
+def test_a_fifo_is_read_only_if_it_is_named():
+    touch("t/a.wav")
+    os.mkfifo("t/pipe.wav")
+    os.mkfifo("t/pipe.h5")
+    assert paths(["t", "t/pipe.wav"]) == ["t/a.wav", "t/pipe.wav"]
+
+
+def test_inputs_are_one_path_or_any_collection_of_them():
+    touch("t/a.wav")
+    for inputs in (Path("t"), ["t"], {"t"}, Path("t").glob("*.wav"), np.array(["t"]), b"t"):
+        assert paths(inputs) == ["t/a.wav"]
+    for inputs in (None, [["t"]], [np.zeros((9, 2)), 16000]):
+        with pytest.raises(UsageError, match="give paths"):
+            paths(inputs)
+
+
 def test_an_unreadable_folder_stays_in_the_list_to_fail_by_name(monkeypatch):
     touch("t/locked/a.wav", "t/z.wav")
     listdir = os.listdir

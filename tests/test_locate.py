@@ -260,12 +260,12 @@ def test_runs_in_parallel_share_one_model(arc_model, scene, tmp_path):
 def test_a_failed_input_leaves_a_partial_table_until_it_is_mended(binloc, arc_model, scene, tmp_path):
     save(tmp_path / "in/good.wav", scene(15))
     (tmp_path / "in/bad.wav").write_bytes(b"RIFF")
-    (tmp_path / "all.csv").write_text("earlier")
+    (tmp_path / "all.csv").touch()
     command = "locate", "in", "-m", arc_model, "-o", "all.csv"
     done = binloc(*command, cwd=tmp_path)
     assert done.status == 1
     assert "bad.wav" in done.stderr
-    assert (tmp_path / "all.csv").read_text() == "earlier"
+    assert (tmp_path / "all.csv").read_text() == ""
     assert len(table((tmp_path / "all.csv.partial").read_bytes())) == 1
     (tmp_path / "in/bad.wav").unlink()
     assert binloc(*command, cwd=tmp_path).status == 0

@@ -15,7 +15,7 @@ import pytest
 import soundfile
 from batch_jobs import wait_for
 
-from binloc import __version__
+from binloc import __version__, extract
 from binloc.cli.main import COMMANDS
 
 
@@ -60,7 +60,8 @@ def on_terminal(binloc, stream, *arguments):
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGKILL])
 def test_a_signal_during_a_write_leaves_the_earlier_output(number):
-    Path("out/a.h5").write_bytes(b"earlier")
+    extract("takes/1.wav", "out/a.h5")
+    earlier = Path("out/a.h5").read_bytes()
     with start("extract", "-", "-o", "out/a.h5") as process:
         process.stdin.write(noise(30)[:-1000])  # The end never comes.
         process.stdin.flush()
@@ -68,7 +69,7 @@ def test_a_signal_during_a_write_leaves_the_earlier_output(number):
         process.send_signal(number)
         status = process.wait(60)
         assert process.stderr.read() == b""
-    assert Path("out/a.h5").read_bytes() == b"earlier"
+    assert Path("out/a.h5").read_bytes() == earlier
     if number != signal.SIGKILL:
         assert (status, os.listdir("out")) == (128 + number, ["a.h5"])
 
@@ -106,7 +107,8 @@ except Stopped as stopped:
 
 
 def test_a_failing_write_is_named_and_leaves_the_earlier_output(binloc):
-    Path("out/a.h5").write_bytes(b"earlier")
+    extract("takes/1.wav", "out/a.h5")
+    earlier = Path("out/a.h5").read_bytes()
 
     def little_room():
         resource.setrlimit(resource.RLIMIT_FSIZE, (50_000, 50_000))
@@ -115,7 +117,7 @@ def test_a_failing_write_is_named_and_leaves_the_earlier_output(binloc):
     assert status == 1
     assert "out/a.h5" in err and len(err.splitlines()) == 1
     assert os.listdir("out") == ["a.h5"]
-    assert Path("out/a.h5").read_bytes() == b"earlier"
+    assert Path("out/a.h5").read_bytes() == earlier
 
 
 @pytest.mark.parametrize("arguments", [["--version"], ["extract", "takes/0.wav", "-o", "-"]])

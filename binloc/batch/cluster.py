@@ -12,6 +12,7 @@ from concurrent.futures import CancelledError
 from contextlib import contextmanager
 
 from binloc.batch.crew import Crew, WorkerLost
+from binloc.batch.outcomes import SchedulerLost
 from binloc.batch.parallel import Backend
 from binloc.errors import BinlocError, UsageError
 
@@ -60,7 +61,9 @@ def connect(job: object, address: str, jobs: int | None) -> Iterator[Backend]:
         except Exception as error:
             if client.status == "running" and not isinstance(error, CancelledError | OSError):
                 raise
-            raise BinlocError(f"{address}: the Dask scheduler has gone; restart it and run again") from error
+            raise SchedulerLost(
+                f"{address}: the Dask scheduler has gone; restart it and run again"
+            ) from error
 
     def threads() -> int:
         with connected():

@@ -1,15 +1,17 @@
-"""From the names on a command line to the files that they mean."""
+"""From the names on a command line to the files that they mean, and to the outputs that mirror them."""
 
 import logging
 import os
 import sys
-from collections.abc import Iterable, Iterator
+import unicodedata
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
 from binloc.errors import BinlocError, UsageError
+from binloc.io.formats import AUDIO_SUFFIXES, FEATURE_SUFFIX
+from binloc.io.ownership import refuse_file
 from binloc.io.source import PathLike
-from binloc.io.suffixes import AUDIO_SUFFIXES, FEATURE_SUFFIX
 
 _NAMES_SHOWN = 3
 
@@ -46,12 +48,17 @@ def listing(
 
 
 def as_names(inputs: PathLike | Iterable[PathLike]) -> list[str]:
-    return [os.fspath(name) for name in ([inputs] if isinstance(inputs, str | os.PathLike) else inputs)]
+    """One path, or any collection or generator of them, as a list."""
+    names = list(inputs) if isinstance(inputs, Iterable) and not isinstance(inputs, str | bytes) else [inputs]
+    for name in names:
+        if not isinstance(name, str | bytes | os.PathLike):
+            raise UsageError(f"the inputs hold a {type(name).__name__}; give paths of files or folders")
+    return [str(os.fsdecode(name)) for name in names]
 
 
 def find_inputs(
-    names: Iterable[str | os.PathLike[str]],
-    files_from: str | os.PathLike[str] | None = None,
+    names: Iterable[PathLike],
+    files_from: PathLike | None = None,
     *,
     features: bool = True,
 ) -> list[Input]:
@@ -60,7 +67,7 @@ def find_inputs(
     A folder gives its audio files and, with `features`, the feature files that have no audio beside them.
     Whatever cannot be opened stays in the list, so that it fails by name and costs only itself.
     """
-    given = [os.fspath(name) for name in names]
+    given = as_names(names)
     if not given and files_from is None:
         raise UsageError("no input was given; name files or folders, - for stdin, or use --files-from")
     if given.count("-") + (files_from == "-") > 1:
@@ -87,6 +94,25 @@ def find_inputs(
     for name in empty:
         logger.warning("%s: holds no %s", name, wanted)
     return found
+
+
+def mirror(inputs: Sequence[Input], folder: str, suffix: str) -> dict[str, str]:
+    """Each input's path, under its output: its place below `folder`, with `suffix` for its own.
+
+    An input that is listed twice appears once, and two that would share an output on any disk are refused.
+    """
+    refuse_file(folder)
+    taken: dict[str, tuple[str, str]] = {}
+    for item in inputs:
+        output = os.path.join(folder, os.path.splitext(item.relative)[0] + suffix)
+        # The disks of Windows and macOS, and memory cards, ignore case. Those of macOS ignore how é is spelt.
+        _, first = taken.setdefault(unicodedata.normalize("NFD", output).casefold(), (output, item.path))
+        if os.path.abspath(first) != os.path.abspath(item.path):
+            raise UsageError(
+                f"{first} and {item.path} would both become {output}, at least on a disk that ignores case; "
+                "rename one, or give each its own folder"
+            )
+    return dict(taken.values())
 
 
 def _read_list(path: str) -> list[str]:
@@ -131,7 +157,9 @@ def _search(
             yield from _search(path, relative / name, above | {identity}, features)
             continue
         stem, suffix = parts[name]
-        if suffix.lower() in AUDIO_SUFFIXES or (
+        if os.path.exists(path) and not os.path.isfile(path):
+            logger.debug("%s: is a pipe or a device, which could wait for ever, and is passed over", path)
+        elif suffix.lower() in AUDIO_SUFFIXES or (
             features
             and suffix.lower() == FEATURE_SUFFIX
             and stem not in audio_stems

@@ -13,6 +13,10 @@ R = TypeVar("R")
 logger = logging.getLogger(__name__)
 
 
+class SchedulerLost(BinlocError):
+    """The cluster went away in the middle of a batch."""
+
+
 @dataclass(frozen=True)
 class Outcome(Generic[T, R]):
     """A value that a job gave for `items[index]`, or, with `error` set and `value` None, why it failed."""

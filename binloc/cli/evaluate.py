@@ -6,14 +6,13 @@ import click
 
 from binloc.batch.inputs import listing
 from binloc.cli import locating, options
-from binloc.cli.outputs import both_names, whole_or_partial
-from binloc.cli.progress import Progress
-from binloc.io.overwriting import refuse_overwrite
-from binloc.io.scores import write_scores, write_trials
-from binloc.io.tables import text_output
+from binloc.cli.messages import Progress
+from binloc.io.formats import JSON_SUFFIXES
+from binloc.io.ownership import refuse_overwrite
+from binloc.io.tables import table_output, write_scores, write_trials
 from binloc.steps.evaluate import examine, labelled, sum_up
 
-_STYLE_BY_SUFFIX = {".json": "json", ".jsonl": "json", ".csv": "csv"}
+_STYLE_BY_SUFFIX = dict.fromkeys(JSON_SUFFIXES, "json") | {".csv": "csv"}
 
 
 @click.command("evaluate")
@@ -55,13 +54,12 @@ def command(
     """
     style = style or _STYLE_BY_SUFFIX.get(os.path.splitext(output or "")[1].lower(), "text")
     paths = listing(inputs, files_from).paths
-    names = both_names(output)
-    refuse_overwrite(names, "table", [*paths, *request.files, files_from, labels])
+    refuse_overwrite([output or "-"], "table", [*paths, *request.files, files_from, labels])
     recordings = labelled(paths, labels, pattern, clockwise)
     localizer = request.localizer()
     outcomes = examine(localizer, recordings, jobs=jobs, scheduler=scheduler)
     progress = Progress(outcomes, len(recordings))
-    with whole_or_partial(names, lambda: not progress.failed) as path, text_output(path) as stream:
+    with table_output(output, lambda: not progress.failed) as stream:
         evaluation = sum_up((outcome.value for outcome in progress), localizer, clockwise=clockwise)
         if progress.failed == len(recordings):
             progress.finish()

@@ -6,7 +6,7 @@ import click
 
 from binloc.batch.inputs import find_inputs
 from binloc.cli import options
-from binloc.cli.progress import Progress
+from binloc.cli.messages import Progress
 from binloc.core.features.stft import Settings
 from binloc.steps.extract import extract_all, outdated, plan
 

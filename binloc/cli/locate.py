@@ -6,15 +6,12 @@ from contextlib import ExitStack
 import click
 
 from binloc.batch.inputs import listing
-from binloc.batch.process import Stopped
 from binloc.cli import locating, options
-from binloc.cli.outputs import both_names, whole_or_partial
-from binloc.cli.progress import Progress
+from binloc.cli.messages import Progress
 from binloc.errors import UsageError
-from binloc.io.overwriting import refuse_overwrite
-from binloc.io.tables import location_writer, text_output
-
-_JSON_SUFFIXES = (".jsonl", ".json", ".ndjson")
+from binloc.io.formats import JSON_SUFFIXES
+from binloc.io.ownership import is_file, refuse_overwrite
+from binloc.io.tables import location_writer, table_output
 
 
 @click.command("locate")
@@ -53,37 +50,36 @@ def command(
       binloc locate takes -m head.h5 --sources auto -o found.csv
       arecord -f S16_LE -c 2 -r 48000 | binloc locate - -m head.h5 --window 0.25 --track
     """
-    style = style or ("jsonl" if output and output.lower().endswith(_JSON_SUFFIXES) else "csv")
-    if maps and os.path.realpath(maps) == os.path.realpath(output or "-"):
+    style = style or ("jsonl" if output and output.lower().endswith(JSON_SUFFIXES) else "csv")
+    if maps and os.path.realpath(maps).casefold() == os.path.realpath(output or "-").casefold():
         raise UsageError(f"{maps}: cannot take both the table and --posterior; give each its own file")
     paths = listing(inputs, files_from).paths
-    table_names, map_names, read = both_names(output), both_names(maps), [*paths, *request.files, files_from]
-    refuse_overwrite(table_names, "table", read)
-    refuse_overwrite(map_names, "posterior", read)
+    read = [*paths, *request.files, files_from]
+    refuse_overwrite([output or "-"], "table", read)
+    refuse_overwrite([maps or "-"], "posterior", read)
     localizer = request.localizer(modes=style == "jsonl", posterior=maps is not None)
     progress = Progress(localizer.batch(paths, jobs=jobs, scheduler=scheduler), len(paths))
-    stopped = None
+    live = any(path == "-" or (os.path.exists(path) and not is_file(path)) for path in paths)
+    interruption = None
 
     def complete() -> bool:
-        return not progress.failed and not stopped
+        return not progress.failed and not interruption
 
     with ExitStack() as stack:
-        table = stack.enter_context(text_output(stack.enter_context(whole_or_partial(table_names, complete))))
-        writers = [location_writer(table, style)]
+        writers = [location_writer(stack.enter_context(table_output(output, complete, live=live)), style)]
         if maps:
             from binloc.io.posteriors import writing_posteriors
 
-            path = stack.enter_context(whole_or_partial(map_names, complete))
-            writers.append(stack.enter_context(writing_posteriors(path, localizer.model.region)))
+            writers.append(stack.enter_context(writing_posteriors(maps, localizer.model.region, complete)))
         try:
             for outcome in progress:
                 for write in writers:
                     write(outcome.item, outcome.value)
-        except Stopped as signal:
-            # Ctrl-C is how a live session ends, and its sound cannot be read again.
-            if "-" not in paths:
+        except BaseException as error:
+            # Ctrl-C is how a live run ends. Its maps, unlike its rows, are readable only once closed.
+            if not live:
                 raise
-            stopped = signal
-    if stopped:
-        raise stopped
+            interruption = error
+    if interruption:
+        raise interruption
     progress.finish()

@@ -1,13 +1,20 @@
-"""Log records as lines on stderr, and the -q and -v options that choose among them."""
+"""What goes to stderr: log records, which -q and -v choose among, and the progress of a batch."""
 
 import io
 import logging
 import os
 import sys
+import time
+from collections.abc import Generator, Iterable, Iterator
+from typing import Generic
 
 import click
 
-ERASE_LINE = "\r\x1b[K"
+from binloc.batch.outcomes import Outcome, R, SchedulerLost, T
+from binloc.errors import BinlocError
+
+_ERASE_LINE = "\r\x1b[K"
+_BAR_COLUMNS = 30
 
 _logger = logging.getLogger("binloc")
 
@@ -16,16 +23,16 @@ class _Formatter(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         kind = f"{record.levelname.lower()}: " if record.levelno >= logging.WARNING else ""
         # On a terminal the line may hold a progress bar.
-        start = ERASE_LINE if sys.stderr.isatty() else ""
+        start = _ERASE_LINE if sys.stderr.isatty() else ""
         return f"{start}{kind}{super().format(record)}"
 
 
 def start() -> None:
     """Send binloc's log to stderr."""
-    for name in ("stdout", "stderr"):
-        if getattr(sys, name) is None:  # closed by the shell, as with >&-
-            setattr(sys, name, open(os.devnull, "w"))  # noqa: SIM115
-        stream = getattr(sys, name)
+    for name, mode in {"stdin": "r", "stdout": "w", "stderr": "w"}.items():
+        if getattr(sys, name) is None:  # closed by the shell, as with <&-
+            setattr(sys, name, open(os.devnull, mode))  # noqa: SIM115
+    for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             # File names that are not UTF-8 go out as the bytes that came in.
             stream.reconfigure(errors="surrogateescape")
@@ -54,3 +61,66 @@ def _level_option(names: list[str], level: int, help: str) -> click.Option:
             _logger.setLevel(level)
 
     return click.Option(names, is_flag=True, is_eager=True, expose_value=False, callback=choose, help=help)
+
+
+class Progress(Generic[T, R]):
+    """The good outcomes of a batch of `total` items. The others are reported, and counted in `failed`.
+
+    progress = Progress(run(job, items), len(items))
+    for outcome in progress:
+        ...
+    progress.finish()
+    """
+
+    def __init__(self, outcomes: Iterable[Outcome[T, R]], total: int) -> None:
+        self.failed = 0
+        self._outcomes = outcomes
+        self._total = total
+        self._shown = total > 1 and sys.stderr.isatty() and _logger.isEnabledFor(logging.INFO)
+
+    def __iter__(self) -> Iterator[Outcome[T, R]]:
+        reached = 0
+        try:
+            for outcome in self.all():
+                reached = outcome.index + 1
+                if outcome.error is None:
+                    yield outcome
+                else:
+                    self.failed += 1
+                    _logger.error("%s", outcome.error)
+        except SchedulerLost as error:
+            # Like any other failure, so that the results so far are saved.
+            self.failed += max(self._total - reached, 1)
+            _logger.error("%s", error)
+
+    def all(self) -> Iterator[Outcome[T, R]]:
+        """Every outcome, for a caller that reports the failures itself."""
+        started = time.monotonic()
+        self._draw(0, 0)
+        try:
+            for outcome in self._outcomes:
+                self._erase()  # The caller may print on the same terminal.
+                yield outcome
+                self._draw(outcome.index + 1, time.monotonic() - started)
+        finally:
+            if isinstance(self._outcomes, Generator):
+                self._outcomes.close()  # If the caller left its loop early, this stops the workers.
+            self._erase()
+
+    def finish(self) -> None:
+        """End the command with status 1 if any input failed."""
+        if self.failed and self._total == 1:
+            raise click.exceptions.Exit(1)
+        if self.failed:
+            raise BinlocError(f"{self.failed} of {self._total} inputs failed")
+
+    def _draw(self, done: int, elapsed_s: float) -> None:
+        if self._shown:
+            bar = ("#" * (_BAR_COLUMNS * done // self._total)).ljust(_BAR_COLUMNS, "-")
+            minutes, seconds = divmod(round(elapsed_s * (self._total - done) / max(done, 1)), 60)
+            left = f", {minutes}:{seconds:02} left" if done else ""
+            click.echo(f"{_ERASE_LINE}[{bar}] {done}/{self._total}{left}", nl=False, err=True)
+
+    def _erase(self) -> None:
+        if self._shown:
+            click.echo(_ERASE_LINE, nl=False, err=True)

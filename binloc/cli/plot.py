@@ -8,11 +8,11 @@ import click
 from binloc.batch.inputs import listing
 from binloc.batch.process import importing
 from binloc.cli import locating, options
-from binloc.cli.progress import Progress
+from binloc.cli.messages import Progress
 from binloc.core.answers.location import LocateOptions
 from binloc.errors import UsageError
-from binloc.io.atomic import refuse_terminal
-from binloc.io.overwriting import refuse_overwrite
+from binloc.io.outputs import refuse_terminal
+from binloc.io.ownership import refuse_overwrite
 from binloc.steps.evaluate import examine, labelled, sum_up
 
 _recording = click.argument("recording", metavar="INPUT", type=options.PATH)

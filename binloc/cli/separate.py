@@ -7,7 +7,7 @@ import click
 from binloc.batch.executors import run
 from binloc.batch.inputs import find_inputs
 from binloc.cli import locating, options
-from binloc.cli.progress import Progress
+from binloc.cli.messages import Progress
 from binloc.core.answers.location import LocateOptions
 from binloc.io.tables import COLUMNS, CsvTable, as_text, values
 from binloc.steps.separate import Separator, plan

@@ -5,11 +5,11 @@ from typing import Any
 import click
 
 from binloc.cli import options
-from binloc.cli.progress import Progress
+from binloc.cli.messages import Progress
 from binloc.core.models.model import METHODS
-from binloc.io.atomic import refuse_terminal
 from binloc.io.model import save_model
-from binloc.io.overwriting import refuse_overwrite
+from binloc.io.outputs import refuse_terminal
+from binloc.io.ownership import refuse_overwrite
 from binloc.steps.heads import head_files
 from binloc.steps.train import is_sofa, train, training_inputs
 

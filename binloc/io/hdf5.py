@@ -12,8 +12,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from binloc.errors import BinlocError
-from binloc.io.atomic import refuse_terminal, replacing
-from binloc.io.overwriting import KIND_NAMES, refuse_overwrite
+from binloc.io.formats import KIND_NAMES
+from binloc.io.outputs import refuse_terminal, replacing
 from binloc.io.source import HDF5_SIGNATURE, PathLike, Source, open_source
 
 FORMAT_VERSIONS = {"features": 1, "model": 1, "posterior": 1}
@@ -110,11 +110,12 @@ def _check_storage(storage: Any, label: str) -> None:
 
 def _has_tail(content: BinaryIO) -> bool:
     """Whether bytes follow the end that the superblock declares. HDF5 ignores them."""
-    superblock = os.pread(content.fileno(), 64, 0)
+    content.seek(0)
+    superblock = content.read(64)
     version = superblock[8]
     width, addresses = (superblock[9], 12) if version >= 2 else (superblock[13], 24 + 4 * version)
     end = int.from_bytes(superblock[addresses + 2 * width :][:width], "little")
-    return os.fstat(content.fileno()).st_size > end
+    return content.seek(0, os.SEEK_END) > end
 
 
 def kind_of(file: h5py.File | PathLike) -> str | None:
@@ -130,15 +131,6 @@ def kind_of(file: h5py.File | PathLike) -> str | None:
         if declared == f"binloc {kind}":
             return kind
     return "sofa" if attribute(file, "Conventions") == "SOFA" or "SOFAConventions" in file.attrs else None
-
-
-def declared_kind(source: Source) -> str | None:
-    """Like `kind_of` for any HDF5 file, even one that `checked` refuses; "damaged" if it does not open."""
-    try:
-        with h5py.File(source.whole(), "r") as file:
-            return kind_of(file)
-    except _DAMAGE:
-        return "damaged"
 
 
 def check_format(file: h5py.File, kind: str, name: str) -> int:
@@ -206,8 +198,7 @@ def read_array(group: h5py.Group, key: str, max_items: int = MAX_ITEMS) -> np.nd
 def writing(path: PathLike, kind: str) -> Iterator[h5py.File]:
     """Create a file of this kind, atomically, at a path or on "-"."""
     refuse_terminal(path)
-    refuse_overwrite([path], kind)
-    with replacing(path) as temporary:
+    with replacing(path, kind) as temporary:
         # With a chunk cache, a write that fails can crash the interpreter.
         file = h5py.File(temporary, "w", libver=_LIBVER, locking=False, rdcc_nbytes=0)
         try:

@@ -9,9 +9,8 @@ import numpy as np
 from binloc.core.features.stft import Settings, resample, transform
 from binloc.errors import BinlocError
 from binloc.io.audio import Audio, Channels, array_audio, checked_channels, decoding
-from binloc.io.overwriting import KIND_NAMES
+from binloc.io.formats import FEATURE_SUFFIX, KIND_NAMES
 from binloc.io.source import HDF5_SIGNATURE, PathLike, open_source
-from binloc.io.suffixes import FEATURE_SUFFIX
 
 
 class Recording(Protocol):

@@ -1,18 +1,44 @@
-"""Tables of results, as CSV and JSON Lines."""
+"""Locations, trials and scores, as CSV, JSON and text."""
 
 import csv
+import io
+import json
 import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import TextIO
+from math import isnan
+from pathlib import Path
+from typing import Literal, TextIO
 
 from binloc.core.answers.location import Location
-from binloc.io.atomic import replacing
-from binloc.io.overwriting import refuse_overwrite
+from binloc.core.answers.metrics import Scores
+from binloc.core.answers.trials import Trial
+from binloc.io.outputs import whole_or_partial, writable
+from binloc.io.ownership import is_stream
 from binloc.io.source import STANDARD_STREAM, PathLike
 
 COLUMNS = ("file", "start", "end", "source", "azimuth", "elevation", "radius", "lateral", "level", "note")
+TRIAL_COLUMNS = (
+    *("file", "start", "end", "true_azimuth", "true_elevation"),
+    *("azimuth", "elevation", "radius", "error", "note"),
+)
+# Each figure's caption and unit in the text.
+_SCORE_LINES = {
+    "sources": ("sources", ""),
+    "missed": ("missed", ""),
+    "extra": ("extra answers", ""),
+    "mean_error": ("mean error", "degrees"),
+    "median_error": ("median error", "degrees"),
+    "rms_error": ("RMS error", "degrees"),
+    "azimuth_error": ("azimuth error", "degrees"),
+    "elevation_error": ("elevation error", "degrees"),
+    "lateral_error": ("left-right error", "degrees"),
+    "within_5": ("within 5 degrees", "%"),
+    "within_10": ("within 10 degrees", "%"),
+    "front_back": ("front-back confusions", "%"),
+    "radius_held": ("truth within radius", "%"),
+}
 # A spreadsheet would run a name that starts with one of the first four; a reader would trim the others.
 _UNSAFE_STARTS = ("=", "+", "-", "@", "#", " ", "\t", "\r")
 
@@ -38,27 +64,35 @@ def values(path: str, row: Location) -> list[Cell]:
     return [as_text(path), *times, row.source, *angles, round(row.level_db, 1) + 0.0, " ".join(row.notes)]
 
 
+def csv_text(rows: Iterable[Sequence[Cell]]) -> str:
+    """Rows that each end in a line feed."""
+    # The writer quotes a carriage return only if its own rows end in one.
+    lines = io.StringIO()
+    writer = csv.writer(lines, lineterminator="\r\n")
+    for row in rows:
+        writer.writerow(row)
+        lines.seek(lines.tell() - 2)
+        lines.write("\n")
+    return lines.getvalue()[: lines.tell()]
+
+
 class CsvTable:
     """Rows under a header, which is written with the first of them."""
 
     _DECIMALS = {"start": 3, "end": 3, "level": 1}  # noqa: RUF012
 
     def __init__(self, stream: TextIO, columns: Sequence[str] = COLUMNS) -> None:
-        self._stream, self._header = stream, [columns]
-        self._writer = csv.writer(stream, lineterminator="\n")
+        self._stream, self._header = stream, csv_text([columns])
         self._formats = [f".{self._DECIMALS.get(column, 2)}f" for column in columns]
 
     def write(self, rows: Iterable[Sequence[Cell]]) -> None:
-        self._writer.writerows(self._header)
-        self._header = []
-        self._writer.writerows(
-            [
-                format(cell, style) if type(cell) is float else cell
-                for cell, style in zip(row, self._formats, strict=True)
-            ]
-            for row in rows
-        )
+        self._stream.write(self._header + csv_text(map(self._formatted, rows)))
         self._stream.flush()
+        self._header = ""
+
+    def _formatted(self, row: Sequence[Cell]) -> list[Cell]:
+        cells = zip(row, self._formats, strict=True)
+        return [format(cell, style) if type(cell) is float else cell for cell, style in cells]
 
 
 def location_writer(stream: TextIO, style: str) -> Callable[[str, Sequence[Location]], None]:
@@ -66,7 +100,6 @@ def location_writer(stream: TextIO, style: str) -> Callable[[str, Sequence[Locat
     if style == "csv":
         table = CsvTable(stream)
         return lambda path, rows: table.write(values(path, row) for row in rows)
-    import json
 
     def write(path: str, rows: Sequence[Location]) -> None:
         for row in rows:
@@ -86,15 +119,64 @@ def location_writer(stream: TextIO, style: str) -> Callable[[str, Sequence[Locat
     return write
 
 
-@contextmanager
-def text_output(path: PathLike | None, kind: str = "table") -> Iterator[TextIO]:
-    """Standard output, or a file that appears whole. `kind` is "table" or "labels"."""
-    if path is None or os.fspath(path) == STANDARD_STREAM:
-        yield sys.stdout
+def figures(scores: Scores) -> dict[str, float | None]:
+    """Scores that JSON can carry: None where no source was found to measure."""
+    return {key: None if isnan(value) else round(value, 3) for key, value in scores._asdict().items()}
+
+
+def write_scores(stream: TextIO, scores: Scores, extra: int, style: str) -> None:
+    """Write the figures as "text" or "json"."""
+    scored = figures(scores) | {"extra": extra}
+    if style == "json":
+        stream.write(json.dumps(scored, allow_nan=False) + "\n")
         return
-    refuse_overwrite([path], kind)
-    with (
-        replacing(path) as temporary,
-        open(temporary, "w", encoding="utf-8", errors="surrogateescape", newline="") as file,
-    ):
-        yield file
+    for key, (caption, unit) in _SCORE_LINES.items():
+        value = scored[key]
+        shown = f"{'-':>7}" if value is None else f"{value:7.{1 if unit else 0}f} {unit}"
+        stream.write(f"{caption:<22}{shown}".rstrip() + "\n")
+
+
+def write_trials(stream: TextIO, trials: Iterable[Trial]) -> None:
+    """Write a CSV row for each trial."""
+    CsvTable(stream, TRIAL_COLUMNS).write(map(_cells, trials))
+
+
+def _cells(trial: Trial) -> list[Cell]:
+    file, start_s, end_s, *angles, notes = trial
+    return [as_text(file), float(start_s), float(end_s), *map(degrees, angles), " ".join(notes)]
+
+
+@contextmanager
+def table_output(
+    path: PathLike | None, complete: Callable[[], bool] = lambda: True, *, live: bool = False
+) -> Iterator[TextIO]:
+    """Standard output, a pipe, or a file as `whole_or_partial` keeps it."""
+    name = os.fspath(path or STANDARD_STREAM)
+    if name == STANDARD_STREAM:
+        yield sys.stdout
+    elif is_stream(name):
+        with writable(name), _opened(name, "a") as stream:
+            yield stream
+    else:
+        with whole_or_partial(name, "table", complete, _inputs_of, live=live) as draft:
+            try:
+                with _opened(draft, "w") as stream:
+                    yield stream
+            finally:
+                if live:  # A full disk cuts a row short, where 135 degrees could read as 13.
+                    os.truncate(draft, draft.read_bytes().rfind(b"\n") + 1)
+
+
+def _inputs_of(table: Path) -> set[str]:
+    with _opened(table, "r") as lines:
+        first = lines.read(1)
+        lines.seek(0)
+        try:
+            rows = map(json.loads, lines) if first == "{" else csv.DictReader(lines)
+            return {row["file"] for row in rows if "file" in row}
+        except (ValueError, csv.Error):  # cut short, as only a live run's is
+            return {STANDARD_STREAM}
+
+
+def _opened(path: PathLike, mode: Literal["r", "w", "a"]) -> TextIO:
+    return open(path, mode, encoding="utf-8", errors="surrogateescape", newline="")

@@ -36,7 +36,12 @@ _SETTINGS: dict[Any, Any] = {
     "svg.hashsalt": "binloc",
     "text.parse_math": False,
 }
-_UNDATED: dict[str, dict[str, None]] = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}
+# Signed, so that a later run knows that it may replace the file.
+_METADATA: dict[str, dict[str, str | None]] = {
+    "png": {"Software": "binloc"},
+    "svg": {"Creator": "binloc", "Date": None},
+    "pdf": {"Creator": "binloc", "CreationDate": None},
+}
 
 
 @contextmanager
@@ -103,5 +108,5 @@ def say(axes: Axes, text: str) -> None:
 def encoded(figure: Figure, kind: str) -> bytes:
     """The figure as "png", "svg" or "pdf", with no date in it."""
     content = io.BytesIO()
-    figure.savefig(content, format=kind, metadata=_UNDATED.get(kind))
+    figure.savefig(content, format=kind, metadata=_METADATA[kind])
     return content.getvalue()

@@ -9,11 +9,11 @@ import h5py
 from binloc.errors import BinlocError
 from binloc.io import hdf5
 from binloc.io.features import FeatureFile
+from binloc.io.formats import KIND_NAMES
 from binloc.io.model import load_model, model_path
-from binloc.io.overwriting import KIND_NAMES
-from binloc.io.scores import figures
 from binloc.io.sofa import describe_sofa
 from binloc.io.source import PathLike
+from binloc.io.tables import figures
 
 
 def describe(path: PathLike) -> dict[str, Any]:

@@ -8,15 +8,14 @@ from dataclasses import dataclass
 from functools import partial
 
 from binloc.batch.executors import run
-from binloc.batch.inputs import Input
-from binloc.batch.mirror import mirror
+from binloc.batch.inputs import Input, mirror
 from binloc.batch.outcomes import Outcome
 from binloc.core.features.stft import Settings
 from binloc.errors import UsageError
 from binloc.io.features import is_current, write_features
-from binloc.io.overwriting import refuse_overwrite
+from binloc.io.formats import FEATURE_SUFFIX
+from binloc.io.ownership import refuse_overwrite
 from binloc.io.recording import open_recording
-from binloc.io.suffixes import FEATURE_SUFFIX
 
 logger = logging.getLogger(__name__)
 

@@ -12,11 +12,11 @@ from binloc.core.space.directions import unit
 from binloc.errors import BinlocError, UsageError
 from binloc.io.audio import Channels, read_audio
 from binloc.io.builtin import BUILT_IN, resolve
+from binloc.io.formats import SOFA_SUFFIX
 from binloc.io.hdf5 import MAX_ITEMS
 from binloc.io.labels import Label, label_inputs
 from binloc.io.sofa import read_sofa
 from binloc.io.source import PathLike
-from binloc.io.suffixes import SOFA_SUFFIX
 
 SHEET_NAME = "labels.csv"
 # Longer than a cathedral rings.

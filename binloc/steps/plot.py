@@ -17,12 +17,11 @@ from binloc.core.features.stft import Settings
 from binloc.core.models.model import Model
 from binloc.core.space.directions import unit
 from binloc.errors import BinlocError, UsageError
-from binloc.io.atomic import replacing
 from binloc.io.audio import Channels
+from binloc.io.formats import PICTURE_SUFFIXES
 from binloc.io.labels import label_inputs
-from binloc.io.overwriting import refuse_overwrite
+from binloc.io.outputs import replacing
 from binloc.io.source import STANDARD_STREAM, PathLike
-from binloc.io.suffixes import PICTURE_SUFFIXES
 from binloc.plots import embedding, pooling, style
 from binloc.plots.cues import cues_figure
 from binloc.plots.errors import errors_figure
@@ -143,9 +142,8 @@ def format_of(output: PathLike) -> str:
 
 def save_figure(figure: "Figure", output: PathLike) -> None:
     """Write a figure atomically, as its suffix says."""
-    refuse_overwrite([output], "picture")
     content = style.encoded(figure, format_of(output))
-    with replacing(output) as temporary:
+    with replacing(output, "picture") as temporary:
         temporary.write_bytes(content)
 
 

@@ -18,8 +18,8 @@ from binloc.errors import BinlocError, UsageError
 from binloc.io.audio import MAX_RATE_HZ, MIN_RATE_HZ, Channels
 from binloc.io.labels import Label, read_labels, write_labels
 from binloc.io.labels.label import in_convention
-from binloc.io.overwriting import content_of, refuse_overwrite
-from binloc.io.source import STANDARD_STREAM, PathLike
+from binloc.io.ownership import refuse_file, refuse_overwrite
+from binloc.io.source import PathLike
 from binloc.io.wav_writer import writing_audio
 from binloc.steps import remedies
 from binloc.steps.dry import dry_files, loaded
@@ -98,7 +98,7 @@ def render_file(
     options = options or RenderOptions()
     responses, index = _aimed(head, azimuth_deg, elevation_deg, options)
     files = dry_files(dry)
-    refuse_overwrite([output], "wav", [*head_files(head, options.sheet), *files])
+    refuse_overwrite([output], "sound", [*head_files(head, options.sheet), *files])
     if Path(output).suffix.lower() not in ("", ".wav"):
         raise UsageError(f"{output}: render writes WAV; give a name that ends in .wav")
     for _, blocks in _takes(responses, [index], files, options):
@@ -130,8 +130,7 @@ def render_folder(
     for end in elevation_range_deg or ():
         _require("--elevation-range", end, -90, 90)
     folder, sheet = Path(output), Path(output, SHEET_NAME)
-    if os.fspath(output) == STANDARD_STREAM or folder.is_file() or folder.suffix.lower() == ".wav":
-        raise UsageError(f"{output}: --every writes many files; give -o a folder")
+    refuse_file(output)
 
     responses = _load(head, options)
     allowed = _allowed(head, responses, azimuth_range_deg, elevation_range_deg, avoid)
@@ -141,31 +140,17 @@ def render_folder(
     inputs = [*head_files(head, options.sheet), *files, avoid]
     refuse_overwrite([sheet], "labels", inputs)
     refuse_overwrite([folder / label.path for label in labels.values()], "sound", inputs)
-    if sheet.is_file() and content_of(sheet) == "labels" and not _is_rendered(sheet):
-        raise UsageError(
-            f"{sheet}: labels recordings that render did not make, and would be destroyed. "
-            "Give -o another folder."
-        )
 
+    permissions = sheet.stat().st_mode if sheet.exists() else None
     for index, blocks in _takes(responses, picks, files, options):
         # From the first new take until the last, an earlier sheet would vouch for a mixture of two runs.
         _remove(sheet)
         _write(folder / labels[index].path, blocks, responses.rate_hz)
     write_labels(sheet, list(labels.values()))
+    if permissions and permissions != sheet.stat().st_mode:
+        sheet.chmod(permissions)
     log.info("%s: wrote %d directions and %s", output, len(labels), SHEET_NAME)
     return [replace(label, path=str(folder / label.path)) for label in labels.values()]
-
-
-def _is_rendered(sheet: Path) -> bool:
-    """Whether every row of a sheet is as `render_folder` writes it, and names no one else's audio."""
-    try:
-        labels = read_labels(sheet, several=True)
-    except BinlocError:
-        return False
-    takes = (sheet.parent / label.path for label in labels)
-    return all(label.path == _named(label.azimuth_deg, label.elevation_deg).path for label in labels) and all(
-        content_of(take) in ("sound", "empty") for take in takes if take.is_file()
-    )
 
 
 def _require(option: str, value: float | None, low: float, high: float) -> None:

@@ -9,8 +9,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from binloc.batch.inputs import Input
-from binloc.batch.mirror import mirror
+from binloc.batch.inputs import Input, mirror
 from binloc.core import separation
 from binloc.core.answers.location import MOST_SOURCES, LocateOptions, Location
 from binloc.core.features.stft import resample, transform
@@ -20,7 +19,7 @@ from binloc.core.space.directions import unit
 from binloc.errors import UsageError
 from binloc.io.audio import Channels
 from binloc.io.model import load_model
-from binloc.io.overwriting import refuse_overwrite
+from binloc.io.ownership import refuse_overwrite
 from binloc.io.source import PathLike
 from binloc.io.wav_writer import writing_audio
 from binloc.steps.locate import Localizer

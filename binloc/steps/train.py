@@ -20,10 +20,10 @@ from binloc.core.training.validation import MOST_COMPONENTS
 from binloc.errors import BinlocError, UsageError
 from binloc.io.audio import Channels, checked_channels
 from binloc.io.builtin import BUILT_IN
+from binloc.io.formats import SOFA_SUFFIX
 from binloc.io.labels import label_inputs
 from binloc.io.sofa import read_sofa
 from binloc.io.source import PathLike
-from binloc.io.suffixes import SOFA_SUFFIX
 from binloc.steps import remedies
 from binloc.steps.heads import labelled_responses
 from binloc.steps.summary import coverage_notes, doubts, summary

@@ -24,8 +24,7 @@ from binloc.core.training import takes
 from binloc.errors import BinlocError
 from binloc.io.labels import Label, label_inputs, read_labels
 from binloc.io.recording import open_recording
-from binloc.io.scores import write_scores
-from binloc.io.tables import text_output
+from binloc.io.tables import table_output, write_scores
 from binloc.steps.heads import read_responses
 
 # Degrees between candidates: over the whole region, and then round the best of those.
@@ -127,7 +126,7 @@ def main() -> None:
     try:
         tests = label_inputs([found.path for found in find_inputs(given.inputs)], sheet=given.labels)
         result = scores(given.head, given.trained, tests)
-        with text_output(given.output) as stream:
+        with table_output(given.output) as stream:
             write_scores(stream, result, 0, "json")
     except BinlocError as error:
         sys.exit(f"error: {error}")

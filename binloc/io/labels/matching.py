@@ -6,7 +6,7 @@ import unicodedata
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from binloc.io.suffixes import AUDIO_SUFFIXES
+from binloc.io.formats import AUDIO_SUFFIXES
 
 # A sheet names the audio, which may since have been converted or turned into features. Any other ending
 # is part of the name, as in az12.5.

@@ -91,15 +91,6 @@ def parse_sheet(path: str, *, clockwise: bool, several: bool) -> tuple[list[Labe
     ], problems
 
 
-def has_header(text: str) -> bool:
-    """Whether this text starts as a label sheet does."""
-    try:
-        _split("", text, LABELS)
-    except BinlocError:
-        return False
-    return True
-
-
 def refuse_radians(source: str, labels: list[Label], *, several: bool) -> None:
     """Refuse angles, as they were written, that are too small to be degrees."""
     if look_like_radians(labels) and not (several and len({x.direction for x in labels}) <= _FEW_DIRECTIONS):

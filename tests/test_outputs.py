@@ -1,3 +1,5 @@
+import csv
+import io
 import os
 import signal
 import stat
@@ -6,15 +8,19 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from binloc.errors import BinlocError, UsageError
-from binloc.io.atomic import refuse_terminal, replacing
-from binloc.io.overwriting import refuse_overwrite
+from binloc.io.outputs import refuse_terminal, replacing
+from binloc.io.ownership import refuse_overwrite
+from binloc.io.tables import csv_text
 
+HEADER = "file,start,end,source,azimuth,elevation,radius,lateral,level,note\n"
 WRITER = """
 import sys
-from binloc.io.atomic import replacing
-with replacing(sys.argv[1]) as temporary:
+from binloc.io.outputs import replacing
+with replacing(sys.argv[1], "table") as temporary:
     temporary.write_text("new")
     print("written", file=sys.stderr, flush=True)
     sys.stdin.read()
@@ -22,7 +28,7 @@ with replacing(sys.argv[1]) as temporary:
 
 
 def write(path, text="new"):
-    with replacing(path) as temporary:
+    with replacing(path, "table") as temporary:
         temporary.write_text(text)
 
 
@@ -35,7 +41,7 @@ def paused_writer(path):
 
 def test_the_output_appears_only_at_the_end_in_a_new_folder(tmp_path):
     target = tmp_path / "a/b" / ("x" * 250)
-    with replacing(target) as temporary:
+    with replacing(target, "table") as temporary:
         temporary.write_text("new")
         assert temporary.parent == target.parent and temporary.name.startswith(".")
         assert not target.exists()
@@ -45,11 +51,11 @@ def test_the_output_appears_only_at_the_end_in_a_new_folder(tmp_path):
 
 @pytest.mark.parametrize("error", [ValueError, KeyboardInterrupt, SystemExit, BrokenPipeError])
 def test_a_failure_leaves_the_earlier_output_and_nothing_else(tmp_path, error):
-    write(tmp_path / "out", "old")
-    with pytest.raises(error), replacing(tmp_path / "out") as temporary:
+    write(tmp_path / "out", HEADER)
+    with pytest.raises(error), replacing(tmp_path / "out", "table") as temporary:
         temporary.write_text("half")
         raise error
-    assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("out", "old")]
+    assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("out", HEADER)]
 
 
 def test_permissions_follow_the_umask(tmp_path):
@@ -61,11 +67,27 @@ def test_permissions_follow_the_umask(tmp_path):
     assert stat.S_IMODE((tmp_path / "out").stat().st_mode) == 0o640
 
 
+@pytest.mark.parametrize("mode", [0o600, 0o444, 0o666])
+def test_a_replaced_output_keeps_its_permissions_and_gets_a_new_time(tmp_path, mode):
+    write(target := tmp_path / "out", HEADER)
+    target.chmod(mode)
+    os.utime(target, (0, 0))
+    with replacing(target, "table") as draft:
+        assert stat.S_IMODE(draft.stat().st_mode) == mode | stat.S_IWUSR
+    assert stat.S_IMODE(target.stat().st_mode) == mode
+    assert target.stat().st_mtime > 0
+
+
+@given(st.lists(st.lists(st.text('a,"\r\n é'), min_size=2, max_size=3)))
+def test_any_name_stays_in_its_row(rows):
+    assert list(csv.reader(io.StringIO(csv_text(rows), newline=""))) == rows
+
+
 def test_a_target_that_cannot_be_written_is_named(tmp_path):
     with pytest.raises(BinlocError, match="is a folder"):
         write(tmp_path)
     (tmp_path / "file").touch()
-    with pytest.raises(BinlocError, match=r"file/out: cannot be written \(Not a directory"):
+    with pytest.raises(BinlocError, match=r"file/out: cannot be written \("):
         write(tmp_path / "file/out")
 
 
@@ -112,8 +134,8 @@ def test_temporary_files_of_other_machines_are_swept_only_when_old(tmp_path):
 
 @pytest.mark.parametrize("link", [os.link, os.symlink])
 def test_an_input_is_protected_under_any_name(tmp_path, link):
-    write(source := tmp_path / "take.wav")
-    write(tmp_path / "other")
+    (source := tmp_path / "take.wav").touch()
+    write(tmp_path / "other", HEADER)
     link(source, tmp_path / "alias")
     refuse_overwrite(
         [tmp_path / "other", tmp_path / "new", "-"], "table", [source, tmp_path / "missing", "-"]

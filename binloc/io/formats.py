@@ -1,0 +1,36 @@
+"""How files of each format are named, and how they start. Compare suffixes in lower case."""
+
+import re
+
+_READ = ".wav .wave .bwf .rf64 .w64 .flac .aif .aiff .aifc .caf .au .snd .sph .ogg .oga .opus .mp3"
+# Listed so that such a recording is refused with the line that converts it, not passed over.
+_TO_CONVERT = ".m4a .aac .wma .wv"
+_OTHERS = """
+    .csv .tsv .json .jsonl .ndjson .xml .yaml .yml .toml .html .htm .tex .doc .docx .odt
+    .xls .xlsx .xlsm .ods .parquet .feather .arrow .sqlite .db .sav .dta .rds .rdata
+    .rttm .textgrid .eaf .ctm .stm .srt .vtt .jams
+    .h5 .hdf5 .sofa .nc .mat .npy .npz .pkl .pickle .joblib .pt .pth .onnx .safetensors
+    .png .svg .pdf .jpg .jpeg .gif .tif .tiff .bmp .webp .eps .ps .mp4 .mov .mkv .webm
+    .zip .tar .tgz .gz .bz2 .xz .zst .7z
+"""
+
+AUDIO_SUFFIXES = frozenset(f"{_READ} {_TO_CONVERT}".split())
+FEATURE_SUFFIX, SOFA_SUFFIX = ".h5", ".sofa"
+PICTURE_SUFFIXES = (".png", ".svg", ".pdf")
+JSON_SUFFIXES = (".jsonl", ".json", ".ndjson")
+# Other programs trust these, so an output takes one only if it has that format.
+WELL_KNOWN_SUFFIXES = AUDIO_SUFFIXES.union(_OTHERS.split())
+
+# What libsndfile reads, beside uncompressed WAV.
+SNDFILE = re.compile(rb"fLaC|OggS|FORM|caff|riff|RIF[FX]|\.snd|NIST|ID3|\xff[\xe2-\xe5\xf2-\xf5\xfa-\xfd]")
+AAC = re.compile(rb"....ftyp|\xff[\xf1\xf9]", re.DOTALL)
+WAV = re.compile(rb"(RIF[FX]|RF64|BW64)....WAVE", re.DOTALL)
+
+# What messages call each kind of HDF5 file.
+KIND_NAMES = {
+    "features": "a feature file",
+    "model": "a model",
+    "posterior": "a posterior file",
+    "sofa": "a SOFA file",
+    None: "an HDF5 file of another program",
+}
