@@ -8,9 +8,9 @@ import soundfile
 import soxr
 from scipy.signal import fftconvolve
 
-from binloc.core.features.stft import from_stft
-from binloc.core.separation import Talkers, gaussian, hermitian, separate
-from binloc.core.separation.framing import Framing
+from binloc.core.features.stft import from_stft, istft, stft
+from binloc.core.separation import hermitian, mnmf
+from binloc.core.separation.pipeline import Talkers, separate
 
 ROOT = Path(__file__).parents[1]
 RATE = 16000
@@ -97,7 +97,7 @@ def test_each_talker_comes_out_in_place_though_the_directions_are_off(azimuths, 
 
 @pytest.fixture(scope="module")
 def conversation():
-    """14 s, in which the first talker says nothing during the whole of the second stretch."""
+    """14 s, in which the first talker says nothing during the whole of the second segment."""
     dry = voices(2, 14)
     dry[0, 4 * RATE : 10 * RATE] = 0
     images = heard(dry, [-35, 25], 0.3)
@@ -112,7 +112,7 @@ def test_a_talker_keeps_its_output_across_a_long_pause(conversation):
     assert decibels(*estimates[:, pause]) < -20
 
 
-def test_stretches_join_without_a_seam(conversation):
+def test_segmentes_join_without_a_seam(conversation):
     images, estimates = conversation
     np.testing.assert_allclose(estimates.sum(axis=0), images.sum(axis=0), atol=1e-3)
 
@@ -181,10 +181,13 @@ def test_a_lone_talker_is_passed_through():
 
 
 @pytest.mark.parametrize("overlap", [2, 4])
-def test_framing_is_invertible(overlap):
-    sound = np.random.default_rng(4).normal(size=(3, 2, 1234)).astype(np.float32)
-    framing = Framing.lasting(0.02, overlap, 22050)
-    np.testing.assert_allclose(framing.synthesise(framing.analyse(sound), 1234), sound, atol=1e-5)
+def test_the_stft_is_invertible_where_frames_overlap_fully(overlap):
+    sound = np.random.default_rng(4).normal(size=(3, 2, 1200)).astype(np.float32)
+    window = np.sin(np.pi * np.arange(50 * overlap) / (50 * overlap)) * np.sqrt(2 / overlap)
+    margin = len(window) - 50
+    np.testing.assert_allclose(
+        istft(stft(sound, window, 50), window, 50), sound[..., margin:-margin], atol=1e-5
+    )
 
 
 def random_covariances(rng, *shape):
@@ -197,11 +200,11 @@ def test_the_geometric_mean_solves_its_equation():
     np.testing.assert_allclose(mean @ np.linalg.inv(x) @ mean, y, atol=1e-3)
 
 
-def test_slopes_agree_with_dense_algebra():
+def test_the_gradient_agrees_with_dense_algebra():
     rng = np.random.default_rng(6)
     observed, covariances = random_covariances(rng, 5, 7), random_covariances(rng, 5, 3)
     powers = rng.uniform(0.1, 2, (5, 3, 7)).astype(np.float32)
-    rising, falling = gaussian.Slopes.at(observed, powers, covariances).of_powers(covariances)
+    rising, falling = mnmf.Gradient.at(observed, powers, covariances).of_powers(covariances)
     parts = hermitian.to_complex(covariances)
     inverse = np.linalg.inv(np.einsum("fpt,fpij->ftij", powers, parts))
     for slope, dense in (falling, inverse), (rising, inverse @ hermitian.to_complex(observed) @ inverse):

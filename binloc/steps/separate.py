@@ -10,11 +10,10 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from binloc.batch.inputs import Input, mirror
-from binloc.core import separation
 from binloc.core.answers.location import MOST_SOURCES, LocateOptions, Location
 from binloc.core.features.stft import resample, transform
 from binloc.core.models.model import Model
-from binloc.core.separation.steering import talkers_toward
+from binloc.core.separation import pipeline
 from binloc.core.space.directions import unit
 from binloc.errors import UsageError
 from binloc.io.audio import Channels
@@ -104,8 +103,8 @@ class Separator:
     def _split(self, replay: Replay, found: Sequence[Location]) -> Iterator[np.ndarray]:
         if found:
             toward = unit(*np.array([(row.azimuth_deg, row.elevation_deg) for row in found]).T)
-            talkers = talkers_toward(self._head, toward)
-            yield from separation.separate(replay.second, replay.audio.rate_hz, talkers)
+            talkers = pipeline.talkers_toward(self._head, toward)
+            yield from pipeline.separate(replay.second, replay.audio.rate_hz, talkers)
 
 
 def _sources(rows: Sequence[Location]) -> list[Location]:

@@ -2,8 +2,3 @@
 
 Axes throughout: F bins, S talkers, T frames. docs/separation.md describes the method.
 """
-
-from binloc.core.separation.stream import separate
-from binloc.core.separation.talkers import Talkers
-
-__all__ = ["Talkers", "separate"]

@@ -55,11 +55,6 @@ def geometric_mean(x: np.ndarray, y: np.ndarray) -> np.ndarray:
     return total * np.sqrt(root_x * root_y / determinant(total))
 
 
-def inverse_root(x: np.ndarray) -> np.ndarray:
-    """x to the power -1/2, which is the geometric mean of its inverse and the identity."""
-    return geometric_mean(x * ADJUGATE / determinant(x), IDENTITY)
-
-
 def conditioned(x: np.ndarray) -> np.ndarray:
     """x with just enough added to its diagonal to be safely positive definite."""
     least = np.linalg.norm(x[..., 1:], axis=-1, keepdims=True) / MAX_COHERENCE + _LEAST_POWER
