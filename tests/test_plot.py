@@ -13,7 +13,7 @@ from binloc.core.answers.location import LocateOptions, Location
 from binloc.core.answers.trials import Trial
 from binloc.core.space.directions import arc_deg, unit
 from binloc.errors import BinlocError, UsageError
-from binloc.plots import outlines, pooling
+from binloc.plots import cues, style, track
 from binloc.plots.style import encoded
 from binloc.plots.track import track_figure
 from binloc.steps import plot
@@ -65,7 +65,7 @@ def test_cues_of_silence_say_so_and_of_nothing_are_refused():
 @pytest.mark.parametrize("block", [7, 5000])
 def test_long_recordings_pool_into_bounded_columns(block):
     spectra = np.random.default_rng(0).random((4, 4999, 3), np.float32)
-    columns = pooling.columns((spectra[:, n : n + block] for n in range(0, 4999, block)), 3)
+    columns = cues.pooled_columns((spectra[:, n : n + block] for n in range(0, 4999, block)), 3)
     expected = np.stack([spectra[:, n : n + 8].mean(axis=1) for n in range(0, 4999, 8)], axis=1)
     assert columns.frames == 8
     np.testing.assert_allclose(columns.spectra, expected, rtol=1e-5)
@@ -73,8 +73,8 @@ def test_long_recordings_pool_into_bounded_columns(block):
 
 def test_long_tracks_keep_evenly_spaced_whole_windows():
     rows = (Location(n, n + 1, source, 0, 0, 1, 0, -20) for n in range(20_000) for source in (1, 2))
-    windows, stride = pooling.thinned(rows)
-    assert len(windows) <= pooling.MOST_WINDOWS
+    windows, stride = track.thinned(rows)
+    assert len(windows) <= track.MOST_WINDOWS
     assert [(window[0].start_s, len(window)) for window in windows] == [
         (n, 2) for n in range(0, 20_000, stride)
     ]
@@ -117,10 +117,10 @@ def test_a_track_across_180_degrees_leaves_by_one_edge_and_enters_by_the_other()
 
 
 def test_the_rim_of_a_radius_is_that_far_from_its_centre():
-    rim = unit(*outlines.circle(170, 60, 20))
+    rim = unit(*style.circle(170, 60, 20))
     np.testing.assert_allclose(arc_deg(rim, unit(170, 60)), 20)
-    reach = outlines.azimuth_reach_deg(np.array([60, 60]), np.array([20, 40]))
-    np.testing.assert_allclose(reach, [outlines.circle(0, 60, 20)[0].max(), 180], atol=0.01)
+    reach = style.azimuth_reach_deg(np.array([60, 60]), np.array([20, 40]))
+    np.testing.assert_allclose(reach, [style.circle(0, 60, 20)[0].max(), 180], atol=0.01)
 
 
 def test_an_arc_embeds_as_a_curve_in_order(arc):

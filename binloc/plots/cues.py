@@ -1,15 +1,42 @@
 """Spectrograms of the interaural cues."""
 
+from collections.abc import Iterable
+from typing import NamedTuple
+
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.figure import Figure
 
 from binloc.core.features.stft import POWER_FLOOR, Settings, to_ilpd
 from binloc.plots import style
-from binloc.plots.pooling import Columns
 
 # Fixed, so that pictures compare. A head shadows by more only in its notches.
 LEVEL_DIFFERENCE_DB, LEVEL_RANGE_DB = 25, 70
+# Pooling a long recording leaves from half as many as these to all: about a figure's width in pixels.
+MOST_COLUMNS = 1024
+
+
+class Columns(NamedTuple):
+    """Mean spectra (4, columns, bins), each of `frames` frames but for the last."""
+
+    spectra: np.ndarray
+    frames: int
+
+
+def pooled_columns(blocks: Iterable[np.ndarray], bins: int) -> Columns:
+    """Pool blocks of spectra (4, frames, bins), halving the resolution each time the columns run out."""
+    totals = np.zeros((4, MOST_COLUMNS, bins))
+    seen, width = 0, 1
+    for block in blocks:
+        while seen + block.shape[1] > MOST_COLUMNS * width:
+            totals[:, : MOST_COLUMNS // 2] = totals[:, ::2] + totals[:, 1::2]
+            totals[:, MOST_COLUMNS // 2 :] = 0
+            width *= 2
+        touched, starts = np.unique((seen + np.arange(block.shape[1])) // width, return_index=True)
+        totals[:, touched] += np.add.reduceat(block, starts, axis=1)
+        seen += block.shape[1]
+    counts = np.minimum(seen - np.arange(0, seen, width), width)
+    return Columns((totals[:, : len(counts)] / counts[:, None]).astype(np.float32), width)
 
 
 @style.styled()

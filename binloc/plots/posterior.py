@@ -12,7 +12,7 @@ from matplotlib.ticker import NullLocator
 
 from binloc.core.answers.location import Location, PosteriorMap
 from binloc.core.space.region import Region
-from binloc.plots import outlines, style
+from binloc.plots import style
 
 # Colours reach down to this share of each source's peak, so that a weak mirror image still shows.
 FAINTEST = 1e-3
@@ -115,9 +115,9 @@ def _map(axes: Axes, sources: Sequence[_Source], region: Region, centre_deg: flo
     if not sources:
         return None
     for source in sources:
-        rim = outlines.circle(source.azimuth_deg, source.elevation_deg, source.radius_deg)
+        rim = style.circle(source.azimuth_deg, source.elevation_deg, source.radius_deg)
         colour = "white"
-        axes.plot(*outlines.across_seam(*rim, centre_deg), color=colour, linewidth=1)
+        axes.plot(*style.across_seam(*rim, centre_deg), color=colour, linewidth=1)
         axes.plot(source.azimuth_deg, source.elevation_deg, "+", color=colour, markersize=4)
         if len(sources) > 1:
             place = source.azimuth_deg, source.elevation_deg

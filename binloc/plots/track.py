@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -11,9 +12,10 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from binloc.core.answers.location import Location
-from binloc.plots import outlines, style
-from binloc.plots.pooling import thinned
+from binloc.plots import style
 
+# Thinning a long recording leaves from half as many as these to all: more dots than a figure keeps apart.
+MOST_WINDOWS = 2048
 _LEVEL_RANGE_DB = 70
 _BAND_ALPHA = 0.18
 
@@ -65,12 +67,24 @@ def track_figure(rows: Iterable[Location], *, on_arc: bool, tracked: bool, name:
     return figure
 
 
+def thinned(rows: Iterable[Location]) -> tuple[list[list[Location]], int]:
+    """The rows of every n-th window, and that n."""
+    kept: list[list[Location]] = []
+    stride = 1
+    for index, (_, window) in enumerate(groupby(rows, lambda row: row.start_s)):
+        if index % stride == 0:
+            kept.append(list(window))
+        if len(kept) > MOST_WINDOWS:
+            kept, stride = kept[::2], 2 * stride
+    return kept, stride
+
+
 def _draw(
     around: Axes, upward: Axes | None, rows: Sequence[Location], colour: str, step_s: float, joined: bool
 ) -> None:
     start_s, end_s, source, azimuth, elevation, radius = np.array([row[:6] for row in rows], float).T
     time_s, held = (start_s + end_s) / 2, np.array(["held" in row.notes for row in rows])
-    reach = radius if upward is None else outlines.azimuth_reach_deg(elevation, radius)
+    reach = radius if upward is None else style.azimuth_reach_deg(elevation, radius)
     for axes, angle, spread in ((around, azimuth, reach), (upward, elevation, radius)):
         if axes is None:
             continue
@@ -86,7 +100,7 @@ def _draw(
         if joined:
             ends = np.flatnonzero(np.diff(source)) + 1
             line = np.insert(angle, ends, np.nan), np.insert(time_s, ends, np.nan)
-            axes.plot(*outlines.across_seam(*line)[::-1], color=colour, linewidth=0.9)
+            axes.plot(*style.across_seam(*line)[::-1], color=colour, linewidth=0.9)
         for which, face in ((~held, colour), (held, "white")):
             axes.plot(time_s[which], angle[which], "o", color=colour, markerfacecolor=face, markersize=3)
 

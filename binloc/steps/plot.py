@@ -22,10 +22,9 @@ from binloc.io.formats import PICTURE_SUFFIXES
 from binloc.io.labels import label_inputs
 from binloc.io.outputs import replacing
 from binloc.io.source import STANDARD_STREAM, PathLike
-from binloc.plots import embedding, pooling, style
-from binloc.plots.cues import cues_figure
+from binloc.plots import manifold, style
+from binloc.plots.cues import cues_figure, pooled_columns
 from binloc.plots.errors import errors_figure
-from binloc.plots.manifold import manifold_figure
 from binloc.plots.posterior import posterior_figure
 from binloc.plots.track import track_figure
 from binloc.steps.locate import Localizer
@@ -43,7 +42,7 @@ def plot_cues(
 ) -> "Figure":
     """Spectrograms of a recording's level difference, phase difference and level."""
     with opened(sound, settings, channels) as recording:
-        columns = pooling.columns(recording.spectra(), recording.settings.bins)
+        columns = pooled_columns(recording.spectra(), recording.settings.bins)
     if not columns.spectra.size:
         raise BinlocError(
             f"{recording.name}: lasts {recording.duration_s:.3f} s, less than one frame. Give more sound"
@@ -98,9 +97,9 @@ def plot_manifold(
     """The cues of labelled takes, in these files and folders, embedded in three dimensions."""
     found = listing(inputs)
     labelled = label_inputs(found.paths, sheet=labels, pattern=pattern, clockwise=clockwise)
-    if len(labelled) > embedding.MOST_TAKES:
-        logger.info("drawing %d of the %d takes", embedding.MOST_TAKES, len(labelled))
-        picks = np.random.default_rng(0).choice(len(labelled), embedding.MOST_TAKES, replace=False)
+    if len(labelled) > manifold.MOST_TAKES:
+        logger.info("drawing %d of the %d takes", manifold.MOST_TAKES, len(labelled))
+        picks = np.random.default_rng(0).choice(len(labelled), manifold.MOST_TAKES, replace=False)
         labelled = [labelled[index] for index in np.sort(picks)]
     read = read_takes(
         labelled, "picture", settings=settings, channels=channels, jobs=jobs, scheduler=scheduler, watch=watch
@@ -111,15 +110,15 @@ def plot_manifold(
             takes.append(take)
             directions.append(label.direction)
     name = os.fspath(labels or found.name)
-    if len(takes) < embedding.FEWEST_TAKES:
+    if len(takes) < manifold.FEWEST_TAKES:
         raise BinlocError(
-            f"{name}: only {len(takes)} takes hold sound. Give at least {embedding.FEWEST_TAKES} to embed"
+            f"{name}: only {len(takes)} takes hold sound. Give at least {manifold.FEWEST_TAKES} to embed"
         )
     if len(takes) < len(labelled):
         logger.warning("%s: left out %d takes that are silent or too short", name, len(labelled) - len(takes))
     toward = unit(*np.array(directions).T)
-    vectors = embedding.cue_vectors(takes, toward, read.settings)
-    return manifold_figure(embedding.embed(vectors, toward), toward, vectors.shape[1], name)
+    vectors = manifold.cue_vectors(takes, toward, read.settings)
+    return manifold.manifold_figure(manifold.embed(vectors, toward), toward, vectors.shape[1], name)
 
 
 def plot_errors(trials: Sequence[Trial], name: str = "") -> "Figure":

@@ -2,7 +2,6 @@
 
 from binloc.io.labels.assign import label_inputs
 from binloc.io.labels.label import Label
-from binloc.io.labels.sheet import read_labels
-from binloc.io.labels.writing import write_labels
+from binloc.io.labels.sheet import read_labels, write_labels
 
 __all__ = ["Label", "label_inputs", "read_labels", "write_labels"]

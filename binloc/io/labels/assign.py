@@ -1,19 +1,32 @@
-"""Giving inputs their labels, from a sheet or from their names."""
+"""Giving inputs their labels, from the sheet rows that name them or from their own names."""
 
 import logging
 import os
-from collections.abc import Sequence
-from dataclasses import replace
+import posixpath
+import re
+import unicodedata
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 
 from binloc.errors import BinlocError, UsageError
+from binloc.io.formats import AUDIO_SUFFIXES
+from binloc.io.labels import cells
 from binloc.io.labels.label import Label, conflicts, in_convention, refuse
-from binloc.io.labels.matching import Match, Matcher, parts_of, without_suffix
-from binloc.io.labels.pattern import labels_from_names
 from binloc.io.labels.sheet import parse_sheet, refuse_radians
 
 log = logging.getLogger(__name__)
 
 _NAMES_SHOWN = 3
+
+# A sheet names the audio, which may since have been converted or turned into features. Any other ending
+# is part of the name, as in az12.5.
+_SUFFIXES = AUDIO_SUFFIXES | {".h5"}
+
+Parts = tuple[str, ...]
+
+_FIELDS = {"azimuth": "azimuth", "az": "azimuth", "elevation": "elevation", "el": "elevation"}
+_EXAMPLE = "as in 'az{azimuth}_el{elevation}', with * for any other text"
+_SIGNS = "-+" + cells.DASHES
 
 
 def label_inputs(
@@ -40,7 +53,7 @@ def label_inputs(
     if sheet is not None:
         labels = _from_sheet(paths, os.fspath(sheet), clockwise=clockwise, several=several)
     else:
-        labels = labels_from_names(paths, str(pattern))
+        labels = _labels_from_names(paths, str(pattern))
         refuse_radians(f"--pattern {pattern!r}", labels, several=several)
         labels = [replace(x, azimuth_deg=in_convention(x.azimuth_deg, clockwise=clockwise)) for x in labels]
     labelled = {label.path for label in labels}
@@ -72,8 +85,8 @@ def _from_sheet(paths: Sequence[str], sheet: str, *, clockwise: bool, several: b
 
 def _resolve(names: list[str], paths: Sequence[str], sheet: str) -> tuple[dict[str, int], dict[str, str]]:
     """The input that each name means, and for the other names, why there is none."""
-    matcher = Matcher(paths, sheet)
-    claims: dict[int, dict[str, Match]] = {}
+    matcher = _Matcher(paths, sheet)
+    claims: dict[int, dict[str, _Match]] = {}
     faults = {}
     for name in names:
         match = matcher.find(name)
@@ -92,7 +105,7 @@ def _resolve(names: list[str], paths: Sequence[str], sheet: str) -> tuple[dict[s
         # A name from other folders stands for this input only if no other file has as good a claim:
         # day2/a.wav must not label day1/a.wav just because day2 was left off the command line.
         best = max((match.whole, match.depth) for match in matches.values())
-        rivals = {parts_of(without_suffix(n)) for n, m in matches.items() if (m.whole, m.depth) == best}
+        rivals = {_parts_of(_without_suffix(n)) for n, m in matches.items() if (m.whole, m.depth) == best}
         for name, match in matches.items():
             if not match.whole and (match.whole, match.depth) < best:
                 faults[name] = _missing(name)
@@ -124,3 +137,122 @@ def _conflict(first: Label, second: Label) -> str:
 
 def _few(names: Sequence[str]) -> str:
     return ", ".join([*names[:_NAMES_SHOWN], *(["..."] if len(names) > _NAMES_SHOWN else [])])
+
+
+@dataclass(frozen=True)
+class _Match:
+    """The inputs that share a name's last `depth` parts. `whole` says that no part of it was left over."""
+
+    inputs: Sequence[int]
+    depth: int
+    whole: bool
+
+
+def _without_suffix(name: str) -> str:
+    stem, dot, ending = name.rpartition(".")
+    return stem if stem and (dot + ending).lower() in _SUFFIXES else name
+
+
+def _parts_of(path: str) -> Parts:
+    """A path from any system, in one Unicode form. An absolute path starts with an empty part."""
+    return tuple(posixpath.normpath(unicodedata.normalize("NFC", path).replace("\\", "/")).split("/"))
+
+
+def _exact(parts: Parts) -> Parts:
+    return parts
+
+
+def _bare(parts: Parts) -> Parts:
+    return (*parts[:-1], _without_suffix(parts[-1]))
+
+
+def _loose(parts: Parts) -> Parts:
+    """Windows ignores case, and a spreadsheet turns 0007 into 7."""
+    return tuple(part.lstrip("0") or "0" if part.isdigit() else part.casefold() for part in _bare(parts))
+
+
+class _Matcher:
+    """Looks names up among the inputs, each in a time that does not depend on their number."""
+
+    def __init__(self, paths: Sequence[str], sheet: str) -> None:
+        here = os.getcwd()
+        self._folders = dict.fromkeys([os.path.dirname(os.path.abspath(sheet)), here])
+        # An input that is listed twice is one recording.
+        self._inputs: dict[Parts, int] = {}
+        for index, path in enumerate(paths):
+            self._inputs.setdefault(_parts_of(os.path.join(here, path)), index)
+        self._deepest = max(map(len, self._inputs), default=0)
+        self._indexes: dict[tuple[Callable[[Parts], Parts], int], dict[Parts, list[int]]] = {}
+
+    def find(self, name: str) -> _Match | None:
+        """The input at that path from the sheet's folder or from here, else those with the longest tail."""
+        parts = _parts_of(name)
+        for folder in self._folders:
+            anchored = _parts_of(os.path.join(folder, "/".join(parts)))
+            if inputs := self._ending_in(anchored, (_exact, _bare)):
+                return _Match(inputs, len(anchored), whole=True)
+        for depth in range(min(len(parts), self._deepest), 0, -1):
+            if inputs := self._ending_in(parts[-depth:], (_exact, _bare, _loose)):
+                return _Match(inputs, depth, whole=depth == len(parts))
+        return None
+
+    def _ending_in(self, tail: Parts, forms: Sequence[Callable[[Parts], Parts]]) -> list[int]:
+        for form in forms if len(tail) <= self._deepest else ():
+            if (form, len(tail)) not in self._indexes:
+                index = self._indexes[form, len(tail)] = {}
+                for parts, number in self._inputs.items():
+                    index.setdefault(form(parts[-len(tail) :]), []).append(number)
+            if inputs := self._indexes[form, len(tail)].get(form(tail)):
+                return inputs
+        return []
+
+
+def _labels_from_names(paths: Sequence[str], pattern: str) -> list[Label]:
+    """A label, with its angles as they are written, for each path whose end fits the pattern."""
+    # A name fits in only one way if it reads the same with every * as short, and as long, as it can be.
+    readers = [_compile(pattern, wildcard) for wildcard in ("[^/]*?", "[^/]*")]
+    depth = len(_parts_of(pattern))
+    labels, problems = [], []
+    for path in dict.fromkeys(paths):
+        name = _without_suffix("/".join(_parts_of(os.path.abspath(path))[-depth:]))
+        readings = [found.groupdict() for reader in readers if (found := reader.fullmatch(name))]
+        if not readings:
+            continue
+        if readings[0] != readings[1]:
+            ways = " or as ".join(", ".join(reading.values()) for reading in readings)
+            problems.append(f"{path} can be read as {ways}; put more of the name in the pattern")
+            continue
+        try:
+            angles = {field: cells.angle_deg(text, field) for field, text in readings[0].items()}
+        except ValueError as error:
+            problems.append(f"{path}: {error}")
+        else:
+            labels.append(Label(path, angles["azimuth"], angles.get("elevation", 0.0)))
+    if not labels and not problems:
+        problems.append(f"fits no input's name, such as {paths[0]}; it must cover the whole name, {_EXAMPLE}")
+    refuse(f"--pattern {pattern!r}", problems)
+    return labels
+
+
+def _compile(pattern: str, wildcard: str) -> re.Pattern[str]:
+    # Even tokens are text, perhaps empty; odd ones are wildcards and fields.
+    tokens = re.split(r"(\*+|\{[^{}]*\})", _without_suffix("/".join(_parts_of(pattern))))
+    marks = "." if "," in pattern else ".,"
+    pieces, fields = [], []
+    for position, token in enumerate(tokens):
+        if position % 2 == 0:
+            pieces.append(re.escape(token))
+        elif token.startswith("*"):
+            pieces.append(wildcard)
+        elif field := _FIELDS.get(token[1:-1].partition(":")[0].strip().lower()):
+            fields.append(field)
+            # Nothing beside a field may take its sign, or some of its digits.
+            guard = "" if tokens[position - 1] else rf"(?:(?=[{_SIGNS}])|(?<![{_SIGNS}\d])(?<!\d[{marks}]))"
+            pieces.append(rf"{guard}(?P<{field}>[{_SIGNS}]?\d++(?:[{marks}]\d++)?+)")
+        else:
+            raise UsageError(f"--pattern {pattern!r}: {token} is not a field; name the angles {_EXAMPLE}")
+    if fields.count("azimuth") != 1 or fields.count("elevation") > 1:
+        raise UsageError(
+            f"--pattern {pattern!r}: needs one {{azimuth}} and at most one {{elevation}}, {_EXAMPLE}"
+        )
+    return re.compile("".join(pieces), re.IGNORECASE)
