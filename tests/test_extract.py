@@ -2,6 +2,7 @@ import os
 import shutil
 from pathlib import Path
 
+import h5py
 import numpy as np
 import pytest
 import soundfile
@@ -9,9 +10,9 @@ import soundfile
 from binloc.batch.inputs import find_inputs
 from binloc.core.features.stft import Settings
 from binloc.errors import BinlocError, UsageError
-from binloc.io.features import is_current
+from binloc.io.features import origin_of
 from binloc.io.hdf5 import writing
-from binloc.steps.extract import extract, extract_all, outdated, plan
+from binloc.steps.extract import extract, extract_all, plan
 
 
 @pytest.fixture(autouse=True)
@@ -53,20 +54,49 @@ def test_a_pipe_gives_the_bytes_of_a_file(binloc):
 )
 def test_settings_left_out_follow_those_given(binloc, options, settings):
     assert binloc("extract", "takes/day1/a.wav", "-o", "a.h5", *options).status == 0
-    assert is_current("a.h5", settings, None)
+    assert origin_of("a.h5", settings).duration_s == 0.25
+
+
+def redone(folder="takes", **options):
+    outcomes = list(extract_all(plan(find_inputs([folder]), "out"), update=True, **options))
+    assert not any(outcome.error for outcome in outcomes)
+    return [Path(outcome.item.output).name for outcome in outcomes if not outcome.value]
 
 
 def test_update_redoes_only_what_is_stale():
-    planned = plan(find_inputs(["takes"]), "out")
-    assert outdated(planned) == planned
-    assert [outcome.error for outcome in extract_all(planned)] == [None, None]
-    assert outdated(planned) == []
-    assert outdated(planned, settings=Settings(hop_samples=128)) == planned
-    assert outdated(planned, channels=(2, 1)) == planned
+    for options in ({"settings": Settings(hop_samples=128)}, {}, {"channels": (2, 1)}, {}):
+        assert redone(**options) == ["b.2.h5", "a.h5"]
+        assert redone(**options) == []
     os.utime("out/b.2.h5", (999, 999))
-    assert outdated(planned) == planned[:1]
-    Path("out/day1/a.h5").write_bytes(b"")
-    assert outdated(planned) == planned
+    assert redone() == ["b.2.h5"]
+    with h5py.File("out/day1/a.h5", "r+") as older:
+        del older.attrs["samples_crc32"]
+    assert redone() == ["a.h5"]
+
+
+@pytest.mark.parametrize("change", ["last sample", "ears", "rate"])
+def test_update_sees_another_take_under_an_old_name_and_time(change):
+    redone()
+    samples, rate_hz = soundfile.read("takes/day1/a.wav")
+    samples[-1] += 0.01 * (change == "last sample")
+    samples = samples[:, ::-1] if change == "ears" else samples
+    soundfile.write("takes/day1/a.wav", samples, rate_hz + (change == "rate"))
+    os.utime("takes/day1/a.wav", (1000, 1000))
+    assert redone() == ["a.h5"]
+    extract("takes/day1/a.wav", "fresh.h5")
+    assert Path("out/day1/a.h5").read_bytes() == Path("fresh.h5").read_bytes()
+
+
+def test_the_container_does_not_change_the_bytes():
+    soundfile.write("a.flac", *soundfile.read("takes/day1/a.wav", dtype="int16"))
+    extract("a.flac", "flac.h5")
+    extract("takes/day1/a.wav", "wav.h5")
+    assert Path("flac.h5").read_bytes() == Path("wav.h5").read_bytes()
+
+
+def test_a_list_of_sources_is_wrong_usage():
+    with pytest.raises(UsageError, match="one path"):
+        extract(["takes/day1/a.wav"], "a.h5")
 
 
 def test_the_command_leaves_current_outputs_alone(binloc):

@@ -1,6 +1,7 @@
 import io
 import subprocess
 import sys
+import zlib
 from pathlib import Path
 
 import h5py
@@ -10,11 +11,12 @@ import soundfile
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import binloc as api
 from binloc.core.features.stft import Settings
 from binloc.errors import BinlocError
 from binloc.io import hdf5
 from binloc.io.audio import MAX_AMPLITUDE
-from binloc.io.features import is_current, write_features
+from binloc.io.features import Origin, origin_of, write_features
 from binloc.io.recording import from_samples, open_recording
 
 FIXTURE = Path(__file__).parent / "fixtures/features-v1.h5"
@@ -32,10 +34,16 @@ def read(path, *asked):
         return spectra_of(recording)
 
 
-def extract(source, path, *asked):
-    with open_recording(source, *asked) as recording:
-        write_features(recording, path)
+def extract(source, path, settings=None, channels=None):
+    api.extract(source, path, settings=settings, channels=channels)
     return path
+
+
+def write(recording, path):
+    def origin():
+        return Origin(recording.source_rate_hz, recording.duration_s, None, None)
+
+    write_features(path, recording.settings, recording.spectra(), origin)
 
 
 def pipe_in(monkeypatch, content):
@@ -78,11 +86,11 @@ def test_format_version_1_stays_readable():
 def test_new_files_have_the_documented_layout(features):
     with h5py.File(features) as file, h5py.File(FIXTURE) as fixture:
         assert set(file) == set(fixture) == {"ild_db", "ipd_rad", "level_db"}
-        assert {*file.attrs, "channels"} == set(fixture.attrs)
+        assert {*file.attrs, "channels"} == {*fixture.attrs, "samples_crc32"}
         assert all(data.dtype == np.float32 and data.fletcher32 for data in file.values())
         np.testing.assert_allclose(fixture["ild_db"][:, 8], 20 * np.log10(2), rtol=1e-5)
         page = (FIXTURE.parents[2] / "docs/feature-files.md").read_text()
-        assert all(f"`{key}`" in page for key in [*fixture, *fixture.attrs])
+        assert all(f"`{key}`" in page for key in [*fixture, *fixture.attrs, *file.attrs])
 
 
 def test_pipes_give_the_same_bytes_and_spectra(take, features, monkeypatch, capsysbinary):
@@ -110,13 +118,12 @@ def test_features_are_used_only_as_they_were_made(take, features):
         read(features, None, (2, 1))
 
 
-def test_only_sound_features_with_the_same_options_are_current(take, features):
-    assert is_current(features, Settings(), None)
-    assert not is_current(features, Settings(hop_samples=128), None)
-    assert not is_current(features, Settings(), (2, 1))
-    assert not is_current(FIXTURE, Settings(8000, 64, 32), None)
+def test_only_sound_features_with_the_same_settings_have_an_origin(take, features):
+    assert origin_of(features, Settings()) == (22050, len(SOUND) / 22050, None, zlib.crc32(SOUND.tobytes()))
+    assert origin_of(FIXTURE, Settings(8000, 64, 32)) == (8000, 0.04, (2, 1), None)
+    assert origin_of(features, Settings(hop_samples=128)) is None
     features.write_bytes(features.read_bytes()[:-1])
-    assert not any(is_current(path, Settings(), None) for path in (features, take, take.with_name("lost.h5")))
+    assert not any(origin_of(path, Settings()) for path in (features, take, take.with_name("lost.h5")))
 
 
 def test_a_model_is_not_a_recording(tmp_path):
@@ -136,13 +143,13 @@ def test_errors_of_the_caller_are_not_blamed_on_the_file(features):
 )
 def test_the_quietest_and_loudest_audio_survives(tmp_path, gains):
     samples = np.ones((4800, 2)) * gains
-    write_features(from_samples(samples, 48000), tmp_path / "x.h5")
+    write(from_samples(samples, 48000), tmp_path / "x.h5")
     expected = spectra_of(from_samples(samples, 48000))
     np.testing.assert_allclose(read(tmp_path / "x.h5"), expected, atol=1e-5 * expected.max())
 
 
 def test_sound_shorter_than_a_frame_has_no_frames(tmp_path):
-    write_features(from_samples(SOUND[:160], 16000), tmp_path / "x.h5")
+    write(from_samples(SOUND[:160], 16000), tmp_path / "x.h5")
     with open_recording(tmp_path / "x.h5") as recording:
         assert list(recording.spectra()) == [] and recording.duration_s == 0.01
 
@@ -150,7 +157,7 @@ def test_sound_shorter_than_a_frame_has_no_frames(tmp_path):
 def test_a_late_failure_leaves_the_earlier_features(features):
     before = features.read_bytes(), sorted(features.parent.iterdir())
     with pytest.raises(BinlocError, match="NaN"):
-        write_features(from_samples(np.vstack([SOUND, [0, np.nan]]), 16000), features)
+        write(from_samples(np.vstack([SOUND, [0, np.nan]]), 16000), features)
     assert (features.read_bytes(), sorted(features.parent.iterdir())) == before
 
 

@@ -87,7 +87,8 @@ def test_a_channel_that_is_not_there_is_refused(save):
 
 def test_features_are_told_by_content_and_checked(save, scene, tmp_path):
     path = tmp_path / "features.wav"
-    extract(save(scene(30)), path, channels=(2, 1))
+    extract(save(scene(30)), path.with_suffix(".h5"), channels=(2, 1))
+    path.with_suffix(".h5").rename(path)
     expected = {"kind": "features", "channels": [2, 1], "duration_s": 1.5, "frames": 92, "hop_samples": 256}
     assert info(path).items() >= expected.items()
     content = bytearray(path.read_bytes())

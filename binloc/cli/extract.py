@@ -8,7 +8,7 @@ from binloc.batch.inputs import find_inputs
 from binloc.cli import options
 from binloc.cli.messages import Progress
 from binloc.core.features.stft import Settings
-from binloc.steps.extract import extract_all, outdated, plan
+from binloc.steps.extract import extract_all, plan
 
 logger = logging.getLogger(__name__)
 
@@ -25,7 +25,9 @@ logger = logging.getLogger(__name__)
 )
 @options.settings
 @options.channels
-@click.option("--update", is_flag=True, help="Keep outputs newer than their input, with the same settings.")
+@click.option(
+    "--update", is_flag=True, help="Keep outputs that are up to date with their audio and settings."
+)
 @options.parallel
 def command(
     inputs: tuple[str, ...],
@@ -48,12 +50,12 @@ def command(
       binloc extract takes -o features --update
       sox take.aiff -t wav - | binloc extract - -o - | binloc locate - -m kemar
     """
-    todo = planned = plan(find_inputs(inputs, files_from, features=False), output, files_from)
+    planned = plan(find_inputs(inputs, files_from, features=False), output, files_from)
+    outcomes = extract_all(
+        planned, settings=settings, channels=channels, update=update, jobs=jobs, scheduler=scheduler
+    )
+    progress = Progress(outcomes, len(planned))
+    kept = sum(outcome.value for outcome in progress)
     if update:
-        todo = outdated(planned, settings=settings, channels=channels)
-        logger.info("%d of %d up to date", len(planned) - len(todo), len(planned))
-    outcomes = extract_all(todo, settings=settings, channels=channels, jobs=jobs, scheduler=scheduler)
-    progress = Progress(outcomes, len(todo))
-    for _ in progress:
-        pass
+        logger.info("%d of %d up to date", kept, len(planned))
     progress.finish()

@@ -3,9 +3,9 @@
 import dataclasses
 import math
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
-from typing import TYPE_CHECKING, Any
+from typing import Any, NamedTuple
 
 import h5py
 import numpy as np
@@ -16,42 +16,43 @@ from binloc.io import hdf5
 from binloc.io.audio import Channels, channel_option
 from binloc.io.source import PathLike
 
-if TYPE_CHECKING:
-    from binloc.io.recording import Recording
-
 # In the order of `to_ilpd`, each with bounds that no audio reaches and within which `from_ilpd` is finite.
 DATASETS = {"ild_db": (-380, 380), "ipd_rad": (-7, 7), "level_db": (-380, 130)}
 
 
-def write_features(recording: "Recording", path: PathLike) -> None:
-    """Read a recording to its end and write its features to a path or "-"."""
+class Origin(NamedTuple):
+    """The audio that features were made from. `samples_crc32` is of the ears' samples, as float32."""
+
+    source_rate_hz: int
+    duration_s: float
+    channels: Channels | None
+    samples_crc32: int | None
+
+
+def write_features(
+    path: PathLike, settings: Settings, spectra: Iterable[np.ndarray], origin: Callable[[], Origin]
+) -> None:
+    """Write blocks of spectra to a path or "-". `origin` is asked once they have all been read."""
     with hdf5.writing(path, "features") as file, ExitStack() as stack:
-        bins = (recording.settings.bins,)
-        appenders = [stack.enter_context(hdf5.appending(file, key, bins)) for key in DATASETS]
+        appenders = [stack.enter_context(hdf5.appending(file, key, (settings.bins,))) for key in DATASETS]
         # No block is longer than a chunk, so the chunks' order does not depend on a pipe's timing.
-        for spectra in recording.spectra():
-            for appender, rows in zip(appenders, to_ilpd(spectra), strict=True):
+        for block in spectra:
+            for appender, rows in zip(appenders, to_ilpd(block), strict=True):
                 appender.append(rows)
-        hdf5.write_attributes(
-            file,
-            **dataclasses.asdict(recording.settings),
-            source_rate_hz=recording.source_rate_hz,
-            duration_s=recording.duration_s,
-            channels=recording.channels,
-        )
+        hdf5.write_attributes(file, **dataclasses.asdict(settings), **origin()._asdict())
 
 
-def is_current(path: PathLike, settings: Settings, channels: Channels | None) -> bool:
-    """Whether a file holds features of today's format with just these settings and channels."""
-    if not os.path.isfile(path):
-        return False
+def origin_of(path: PathLike, settings: Settings) -> Origin | None:
+    """What a file was made from, if it holds features of today's format with just these settings."""
     try:
         with hdf5.reading(path) as file:
-            features = FeatureFile(file, os.fspath(path))
+            stored = FeatureFile(file, os.fspath(path))
+            checksum = hdf5.attribute(file, "samples_crc32")
     except BinlocError:
-        return False
-    wanted = (hdf5.FORMAT_VERSIONS["features"], settings, channels)
-    return (features.format_version, features.settings, features.channels) == wanted
+        return None
+    if (stored.format_version, stored.settings) != (hdf5.FORMAT_VERSIONS["features"], settings):
+        return None
+    return Origin(stored.source_rate_hz, stored.total_s, stored.channels, checksum)
 
 
 class FeatureFile:

@@ -47,7 +47,7 @@ def blaming(name: str) -> Iterator[None]:
         raise BinlocError(f"{name}: {error}. Make or fetch the file again.") from error
     except _DAMAGE as error:
         raise BinlocError(
-            f"{name}: is damaged or cut short ({_first_line(error)}). Make or fetch the file again."
+            f"{name}: is damaged or cut short ({_first_line(error)}). Remove it, and make or fetch it again."
         ) from error
 
 

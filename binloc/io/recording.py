@@ -1,6 +1,6 @@
 """One view of audio and of feature files, which are told apart by their content."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple, Protocol
 
@@ -11,6 +11,9 @@ from binloc.errors import BinlocError
 from binloc.io.audio import Audio, Channels, array_audio, checked_channels, decoding
 from binloc.io.formats import FEATURE_SUFFIX, KIND_NAMES
 from binloc.io.source import HDF5_SIGNATURE, PathLike, open_source
+
+Tap = Callable[[np.ndarray], np.ndarray]
+"""Sees each block of an audio file's samples, and hands it on."""
 
 
 class Recording(Protocol):
@@ -38,25 +41,31 @@ class Extracted(NamedTuple):
 
 
 class _AudioRecording:
-    def __init__(self, audio: Audio, settings: Settings | None, channels: Channels | None) -> None:
+    def __init__(
+        self, audio: Audio, settings: Settings | None, channels: Channels | None, tap: Tap | None = None
+    ) -> None:
         audio.choose(channels)
         self.name, self.live, self.source_rate_hz = audio.name, audio.live, audio.rate_hz
         self.settings = settings or Settings()
         self.channels = checked_channels(channels)
         self._audio = audio
+        self._blocks = map(tap, audio.blocks()) if tap else audio.blocks()
 
     @property
     def duration_s(self) -> float:
         return self._audio.samples_read / self.source_rate_hz
 
     def spectra(self) -> Iterator[np.ndarray]:
-        blocks = resample(self._audio.blocks(), self.source_rate_hz, self.settings.rate_hz)
+        blocks = resample(self._blocks, self.source_rate_hz, self.settings.rate_hz)
         return transform(blocks, self.settings)
 
 
 @contextmanager
 def open_recording(
-    source: PathLike, settings: Settings | None = None, channels: Channels | None = None
+    source: PathLike,
+    settings: Settings | None = None,
+    channels: Channels | None = None,
+    tap: Tap | None = None,
 ) -> Iterator[Recording]:
     """Open audio or a feature file, at a path or on "-".
 
@@ -66,7 +75,7 @@ def open_recording(
     with open_source(source) as opened:
         if opened.peek(0, len(HDF5_SIGNATURE)) != HDF5_SIGNATURE:
             with decoding(opened) as audio:
-                yield _AudioRecording(audio, settings, channels)
+                yield _AudioRecording(audio, settings, channels, tap)
             return
         # Loading h5py takes longer than locating a short clip.
         from binloc.io import features, hdf5

@@ -1,9 +1,11 @@
 """Describing a file of any kind that binloc reads or writes."""
 
+import dataclasses
 import os
+import tempfile
 from collections.abc import Iterator
 from math import log10
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -12,7 +14,13 @@ from binloc.core.features.stft import Settings, resample, transform
 from binloc.errors import BinlocError
 from binloc.io.audio import USUAL_CHANNELS, Audio, Channels, checked_channels, decoding
 from binloc.io.builtin import BUILT_IN
-from binloc.io.source import HDF5_SIGNATURE, PathLike, open_source
+from binloc.io.formats import KIND_NAMES
+from binloc.io.source import HDF5_SIGNATURE, PathLike, open_source, spooling
+from binloc.io.tables import figures
+
+if TYPE_CHECKING:
+    from binloc.core.models.model import Model
+    from binloc.io.features import FeatureFile
 
 Description = dict[str, Any]
 
@@ -27,23 +35,73 @@ def info(path: PathLike, *, channels: Channels | None = None) -> Description:
     """
     name, channels = os.fspath(path), checked_channels(channels)
     if path == BUILT_IN:
-        return {"file": name, **_describe_hdf5(name, name)}
+        return {"file": name, **_describe_hdf5(name)}
     with open_source(path) as source:
         if source.peek(0, len(HDF5_SIGNATURE)) != HDF5_SIGNATURE:
             with decoding(source) as audio:
                 return {"file": name, "kind": "audio", **_describe_audio(audio, channels)}
-        # The readers open a file by name, which a pipe has only once it is spooled.
-        readable = f"/dev/fd/{source.whole().fileno()}" if source.live else path
-        return {"file": name, **_describe_hdf5(readable, source.name)}
+        if not source.live:
+            return {"file": name, **_describe_hdf5(name)}
+        # The readers open a file by name, which a pipe lacks.
+        with spooling(source.name), tempfile.TemporaryDirectory() as folder:
+            with open(copy := os.path.join(folder, "piped"), "wb") as file:
+                while piece := source.read(1 << 20):
+                    file.write(piece)
+            try:
+                return {"file": name, **_describe_hdf5(copy)}
+            except BinlocError as error:
+                raise BinlocError(str(error).replace(copy, source.name, 1)) from error
 
 
-def _describe_hdf5(path: PathLike, name: str) -> Description:
-    from binloc.steps.contents import describe  # Late, since audio does not need h5py or the models.
+def _describe_hdf5(name: str) -> Description:
+    # Late, since audio needs neither h5py nor the models.
+    from binloc.io import features, hdf5, model, sofa
 
-    try:
-        return describe(path)
-    except BinlocError as error:
-        raise BinlocError(str(error).replace(os.fspath(path), name, 1)) from error
+    with hdf5.reading(model.model_path(name)) as file:
+        if (kind := hdf5.kind_of(file)) is None:
+            raise BinlocError(
+                f"{name}: is {KIND_NAMES[kind]}. Give audio, a SOFA file, or a file that binloc wrote."
+            )
+        if kind == "sofa":
+            return {"kind": kind, **sofa.describe_sofa(name)}
+        found: Description = {"kind": kind, "format_version": hdf5.check_format(file, kind, name)}
+        if kind == "model":
+            found |= _describe_model(model.load_model(name))
+        elif kind == "features":
+            found |= _describe_features(features.FeatureFile(file, name))
+        elif kind == "posterior":
+            maps, elevations, azimuths = hdf5.numeric_dataset(file, "probability").shape
+            found.update(recordings=len(file["files"]), maps=maps, azimuths=azimuths, elevations=elevations)
+        return found
+
+
+def _describe_features(features: "FeatureFile") -> Description:
+    # Checksums are tested as the data is read, and a damaged file should not pass for good.
+    for _ in features.spectra():
+        pass
+    return {
+        **dataclasses.asdict(features.settings),
+        "channels": features.channels and list(features.channels),
+        "source_rate_hz": features.source_rate_hz,
+        "duration_s": round(features.total_s, 3),
+        "frames": features.frames,
+        "bins": features.settings.bins,
+    }
+
+
+def _describe_model(model: "Model") -> Description:
+    region = [round(end, 2) + 0.0 for end in model.region]
+    return {
+        "method": model.method,
+        **dataclasses.asdict(model.settings),
+        "channels": model.channels and list(model.channels),
+        "components": model.components,
+        "takes": len(model.directions),
+        "azimuth_deg": region[:2],
+        "elevation_deg": region[2:],
+        "largest_gap_deg": round(model.region.largest_gap_deg(model.directions), 1),
+        "cross_validation": figures(model.validation),
+    }
 
 
 def _describe_audio(audio: Audio, channels: Channels | None) -> Description:
