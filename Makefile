@@ -8,7 +8,7 @@ DEMO := build/demo
 .DELETE_ON_ERROR:
 
 help:
-	@echo "make demo           train a model, and locate speech from directions that it has not heard"
+	@echo "make demo           train a model, and locate speech in a room, from directions that it has not heard"
 	@echo "make test           run the tests"
 	@echo "make lint           run ruff and mypy"
 	@echo "make benchmark      time every command against the floor and the peers"
@@ -31,7 +31,7 @@ demo: $(VENV)/has-base
 	$(BIN)/binloc extract $(DEMO)/takes -o $(DEMO)/features
 	$(BIN)/binloc train $(DEMO)/features --labels $(DEMO)/takes/labels.csv -o $(DEMO)/head.h5
 	$(BIN)/binloc render kemar data/speech.flac --every 45 --offset 20 --avoid $(DEMO)/takes/labels.csv \
-		--duration 2 --snr 20 -o $(DEMO)/speech
+		--duration 2 --snr 20 --room 0.4 -o $(DEMO)/speech
 	$(BIN)/binloc locate $(DEMO)/speech -m $(DEMO)/head.h5
 	$(BIN)/binloc evaluate $(DEMO)/speech -m $(DEMO)/head.h5 --labels $(DEMO)/speech/labels.csv
 

@@ -22,7 +22,12 @@ _HOMES = {
     "evaluate": "steps.evaluate",
     "separate": "steps.separate",
     "render": "steps.render",
+    "render_file": "steps.render",
+    "render_folder": "steps.render",
+    "render_scene": "steps.render",
+    "render_scene_file": "steps.render",
     "RenderOptions": "steps.render",
+    "SceneSource": "io.scenes",
     "info": "steps.info",
 }
 __all__ = list(_HOMES)
@@ -36,6 +41,7 @@ if TYPE_CHECKING:
     from binloc.errors import UsageError as UsageError
     from binloc.io.model import load_model as load_model
     from binloc.io.model import save_model as save_model
+    from binloc.io.scenes import SceneSource as SceneSource
     from binloc.steps.evaluate import evaluate as evaluate
     from binloc.steps.extract import extract as extract
     from binloc.steps.info import info as info
@@ -43,6 +49,10 @@ if TYPE_CHECKING:
     from binloc.steps.locate import locate as locate
     from binloc.steps.render import RenderOptions as RenderOptions
     from binloc.steps.render import render as render
+    from binloc.steps.render import render_file as render_file
+    from binloc.steps.render import render_folder as render_folder
+    from binloc.steps.render import render_scene as render_scene
+    from binloc.steps.render import render_scene_file as render_scene_file
     from binloc.steps.separate import separate as separate
     from binloc.steps.train import train as train
 

@@ -14,8 +14,8 @@ from PIL import Image
 
 from binloc.core.answers.location import LocateOptions
 from binloc.core.simulation import rendering
+from binloc.core.simulation.room import Listener
 from binloc.core.space.directions import unit
-from binloc.core.space.spacing import nearest
 from binloc.io.sofa import read_sofa
 from binloc.plots.style import encoded
 from binloc.steps.plot import plot_posterior, plot_track
@@ -36,11 +36,11 @@ def save(figure: Figure, path: Path) -> None:
 def main(folder: Path) -> None:
     speech, rate_hz = soundfile.read(ROOT / "data" / "speech.flac", dtype="float32")
     head = read_sofa("kemar").resampled(rate_hz)
-    field, model = rendering.diffuse_field(head), train("kemar")
+    listener, model = Listener(head), train("kemar")
 
     def heard(dry: np.ndarray, azimuth_deg: float, elevation_deg: float) -> np.ndarray:
-        ir = head.ir[nearest(head.toward, unit(azimuth_deg, elevation_deg))]
-        blocks = rendering.play(lambda: [dry], ir, field, SNR_DB, np.random.SeedSequence(0))
+        scene = rendering.Scene(listener, [rendering.Source(dry, unit(azimuth_deg, elevation_deg))])
+        blocks = rendering.play(scene, SNR_DB, np.random.SeedSequence(0))
         return np.concatenate(list(blocks))[: len(dry)]
 
     first, second = np.split(speech[: 4 * rate_hz], 2)

@@ -16,12 +16,13 @@ from binloc.core.features.stats import CueStats
 from binloc.core.features.stft import transform
 from binloc.core.simulation import rendering
 from binloc.core.simulation.responses import Responses
+from binloc.core.simulation.room import Listener
 from binloc.core.space.directions import arc_deg, unit
 from binloc.core.space.spacing import apart_from, farthest_first, within
 from binloc.core.training import pipeline, takes
 from binloc.io.audio import read_any
 from binloc.io.sofa import read_sofa
-from binloc.steps.dry import dry_files
+from binloc.steps.dry import dry_sounds
 
 SETTINGS = binloc.Settings()
 RATE = SETTINGS.rate_hz
@@ -34,16 +35,15 @@ class Studio:
     """Plays noise and speech through one head."""
 
     def __init__(self, head: Responses, speech: str) -> None:
-        self.head, self._field, self._rng = head, rendering.diffuse_field(head), np.random.default_rng(0)
-        read = map(read_any, dry_files(speech))
+        self.head, self._listener, self._rng = head, Listener(head), np.random.default_rng(0)
+        read = (read_any(str(path)) for path in dry_sounds(speech))
         self._speech = [soxr.resample(samples[:, 0], rate_hz, RATE) for samples, rate_hz in read]
 
     def _play(self, dry: np.ndarray, index: int, snr_db: float) -> np.ndarray:
         seed = np.random.SeedSequence(int(self._rng.integers(1 << 32)))
         dry = (dry * rendering.NOISE_RMS / dry.std()).astype(np.float32)
-        return np.concatenate(
-            list(rendering.play(lambda: [dry], self.head.ir[index], self._field, snr_db, seed))
-        )
+        scene = rendering.Scene(self._listener, [rendering.Source(dry, self.head.toward[index])])
+        return np.concatenate(list(rendering.play(scene, snr_db, seed)))
 
     def talk(self, index: int) -> np.ndarray:
         reading = self._speech[self._rng.integers(len(self._speech))]

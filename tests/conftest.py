@@ -10,8 +10,9 @@ from hypothesis import settings
 
 from binloc.core.features.stft import Settings
 from binloc.core.simulation import rendering
+from binloc.core.simulation.room import Listener
 from binloc.core.space.directions import unit
-from binloc.core.space.spacing import nearest, spaced, within
+from binloc.core.space.spacing import spaced, within
 from binloc.core.training import pipeline, takes
 from binloc.io.model import save_model
 from binloc.io.sofa import read_sofa
@@ -51,13 +52,13 @@ def kemar():
 def scene(kemar):
     """Make samples (n, 2) at 16 kHz of speech from the nearest measured direction."""
     speech = np.tile(soundfile.read(SPEECH, dtype="float32")[0][3000:-3000], 4)
-    field = rendering.diffuse_field(kemar)
+    listener = Listener(kemar)
 
     def play(azimuth, elevation=0, seconds=1.5, start=0.0, snr_db=30):
         dry = speech[round(start * 16000) :][: round(seconds * 16000)]
-        ir = kemar.ir[nearest(kemar.toward, unit(azimuth, elevation))]
+        alone = rendering.Scene(listener, [rendering.Source(dry, unit(azimuth, elevation))])
         seed = np.random.SeedSequence([round(azimuth + 360), round(1000 * start)])
-        return np.concatenate(list(rendering.play(lambda: [dry], ir, field, snr_db, seed)))[: len(dry)]
+        return np.concatenate(list(rendering.play(alone, snr_db, seed)))[: len(dry)]
 
     return play
 

@@ -15,7 +15,13 @@ from binloc.cli.main import COMMANDS, group
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 # Pages that follow each other in one folder, and need nothing of the reader's own.
-WALKS = [("README.md", "docs/python.md"), ("docs/train.md",), ("docs/locate.md",), ("docs/gllim.md",)]
+WALKS = [
+    ("README.md", "docs/python.md"),
+    ("docs/train.md",),
+    ("docs/locate.md",),
+    ("docs/gllim.md",),
+    ("docs/render.md",),
+]
 
 
 def blocks(page, language):
@@ -31,6 +37,10 @@ def test_the_examples_run(walk, tmp_path):
     }
     ran = 0
     for page in (ROOT / name for name in walk):
+        for name, content in re.findall(
+            r"Save this as `(.+?)`:\n\n```text\n(.*?)```", page.read_text(), re.DOTALL
+        ):
+            (tmp_path / name).write_text(content)
         lines = [
             line for block in blocks(page, "sh") for line in block.splitlines() if line.startswith("binloc")
         ]

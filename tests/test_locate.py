@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from rigs import RATE, error_deg, noise_through, through
 
 import binloc as api
-from binloc.core.simulation import rendering
+from binloc.core.simulation.room import Listener
 from binloc.core.space.directions import unit
 from binloc.core.space.spacing import nearest
 
@@ -31,7 +31,7 @@ def on_sphere(sphere_model):
 
 @pytest.fixture(scope="module")
 def diffuse(kemar):
-    filters = rendering.diffuse_field(kemar).filters
+    filters = Listener(kemar).diffuse_filters
 
     def make(seconds, seed=0):
         return sum(noise_through(filters[:, n], seed + n, seconds) for n in (0, 1))

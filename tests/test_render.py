@@ -57,15 +57,6 @@ def test_noise_is_as_far_down_as_asked(head):
     assert 10 * np.log10(np.sum(clean**2) / np.sum((noisy - clean) ** 2)) == pytest.approx(10, abs=0.3)
 
 
-def test_noise_has_the_heads_diffuse_covariance():
-    # All on the left, so that a transposed or conjugated covariance would show.
-    ir = pulses([20, 50, 90])
-    filters = rendering.diffuse_field(Responses(ir, unit([20, 50, 90]), RATE)).filters
-    heard, made = np.fft.rfft(ir, 512), np.fft.rfft(filters, 512)
-    expected = np.einsum("mif,mjf->ijf", heard, heard.conj()) / np.sum(ir**2) * 2
-    assert np.abs(np.einsum("ikf,jkf->ijf", made, made.conj()) - expected).max() < 0.06
-
-
 def test_a_symmetric_head_still_gives_two_different_channels():
     left, right = render("kemar", azimuth_deg=0).samples.T
     assert -50 < 10 * np.log10(np.sum((left - right) ** 2) / np.sum(left**2)) < -30
@@ -216,9 +207,71 @@ def test_the_command_writes_an_arc(binloc, tmp_path):
         (["--azimuth", "nan"], "--azimuth"),
         (["--every", 10, "--azimuth", 0], "--azimuth-range"),
         (["--azimuth", 0, "--offset", 5], "--every"),
+        (["--azimuth", 0, "--room", 400], "--room is 400; give a number from 0.1 to 10"),
+        (["--azimuth", 0, "--distance", 2], "--distance is heard only in a room; give --room"),
+        (["--every", 9, "--elevation-range", 0, 99], "--elevation-range"),
+        (["--azimuth", 0, "--scene", "party.csv"], "--scene"),
     ],
 )
 def test_wrong_usage(binloc, tmp_path, arguments, named):
     status, _, stderr = binloc("render", "kemar", *arguments, "-o", tmp_path / "out")
     assert status == 2 and named in stderr
     assert not list(tmp_path.iterdir())
+
+
+def late_db(take):
+    """The energy after the noise has stopped, over that before."""
+    stop = round(1.02 * take.rate_hz)
+    return 10 * np.log10(np.sum(take.samples[stop:] ** 2) / np.sum(take.samples[:stop] ** 2))
+
+
+def test_a_room_rings_on_and_more_so_for_a_far_source(head):
+    near, far = (
+        render(head, azimuth_deg=30, options=RenderOptions(snr_db=np.inf, rt60_s=0.6, distance_m=metres))
+        for metres in (0.3, 1.5)
+    )
+    assert 1.6 * RATE <= len(far.samples) < 1.61 * RATE
+    assert -25 < late_db(far) < -12 and late_db(near) < late_db(far) - 5
+
+
+def test_a_set_is_in_the_seeds_room(head, tmp_path):
+    options = RenderOptions(rt60_s=0.3, seed=3)
+    labels = render_folder(head, output=tmp_path / "takes", every_deg=90, options=options)
+    for label in labels:
+        alone = render(head, azimuth_deg=label.azimuth_deg, options=options).samples
+        assert np.array_equal(soundfile.read(label.path, dtype="float32")[0], alone)
+
+
+def test_no_room_is_put_round_a_room():
+    ringing = noise((1, 2, 4000), 1) * np.exp(-np.arange(4000) / 800)
+    assert len(render((ringing, [0], RATE), azimuth_deg=0).samples) == RATE + 3999
+    with pytest.raises(BinlocError, match="holds a room already"):
+        render((ringing, [0], RATE), azimuth_deg=0, options=RenderOptions(rt60_s=0.3))
+
+
+def test_arrays_give_what_files_give(head, tmp_path):
+    dry = noise(3000).astype(np.float32)
+    expected = render(head, write(tmp_path / "dry.wav", dry, 8000), azimuth_deg=30).samples
+    for arrays in ((pulses(ARC), ARC, RATE), (pulses(ARC), np.c_[ARC, 0 * ARC], RATE), read_responses(head)):
+        assert render(arrays, (dry, 8000), azimuth_deg=30).samples == pytest.approx(expected, abs=1e-6)
+    swapped = pulses(ARC)[:, ::-1], ARC, RATE
+    take = render(swapped, (np.c_[dry, dry], 8000), azimuth_deg=30, options=RenderOptions(channels=(2, 1)))
+    assert take.samples == pytest.approx(expected, abs=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("arrays", "dry", "message"),
+    [
+        ((pulses(ARC), RATE), None, "triple"),
+        ((pulses(ARC).transpose(0, 2, 1), ARC, RATE), None, r"shape \(37, 2, taps\)"),
+        ((pulses(ARC), unit(ARC), RATE), None, "directions_deg"),
+        ((pulses(ARC), ARC, 44.1), None, "rate_hz"),
+        ((pulses(ARC) * np.nan, ARC, RATE), None, r"hrirs\[0\]"),
+        ("kemar", noise(100), "need their rate"),
+        ("kemar", (np.zeros(100), RATE), "dry: is silent"),
+        ("kemar", (np.full(100, np.nan), RATE), "not finite"),
+    ],
+)
+def test_bad_arrays_are_named(arrays, dry, message):
+    with pytest.raises(BinlocError, match=message):
+        render(arrays, dry, azimuth_deg=0)

@@ -16,6 +16,8 @@ _OTHERS = """
 
 AUDIO_SUFFIXES = frozenset(f"{_READ} {_TO_CONVERT}".split())
 FEATURE_SUFFIX, SOFA_SUFFIX = ".h5", ".sofa"
+# Not plain .csv, which is what the scene of party.wav is likely to be called.
+TRUTH_SUFFIX = ".truth.csv"
 PICTURE_SUFFIXES = (".png", ".svg", ".pdf")
 JSON_SUFFIXES = (".jsonl", ".json", ".ndjson")
 # Other programs trust these, so an output takes one only if it has that format.

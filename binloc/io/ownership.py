@@ -59,7 +59,10 @@ def _is_rendered_sheet(path: Path) -> bool:
             return False
         names = {row.partition(",")[0].strip('"').removeprefix("./") for row in rows}
     return all(
-        (name == f"{path.stem}.wav" or re.fullmatch(r"az[-+][\d.]{5}_el[-+][\d.]{4}\.wav", name))
+        (
+            Path(name).stem + formats.TRUTH_SUFFIX == path.name
+            or re.fullmatch(r"az[-+][\d.]{5}_el[-+][\d.]{4}\.wav", name)
+        )
         and may_replace(path.parent / name, "sound")
         for name in names
     )

@@ -1,16 +1,17 @@
-"""Loading a head: the built-in one, a SOFA file, or labelled impulse responses in audio files."""
+"""Loading a head: the built-in one, a SOFA file, labelled impulse responses in audio files, or arrays."""
 
 import os
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from binloc.batch.inputs import find_inputs
 from binloc.core.simulation.responses import Responses, resample_ir
-from binloc.core.space.directions import unit
+from binloc.core.space.directions import angles, unit
 from binloc.errors import BinlocError, UsageError
-from binloc.io.audio import Channels, read_audio
+from binloc.io.audio import MAX_RATE_HZ, MIN_RATE_HZ, Channels, checked_channels, read_audio
 from binloc.io.builtin import BUILT_IN, resolve
 from binloc.io.formats import SOFA_SUFFIX
 from binloc.io.hdf5 import MAX_ITEMS
@@ -22,21 +23,32 @@ SHEET_NAME = "labels.csv"
 # Longer than a cathedral rings.
 MAX_RESPONSE_S = 30
 
+# A path, or HRIRs (measurement, ear, tap) with their directions and rate.
+Head = PathLike | Responses | tuple[ArrayLike, ArrayLike, int]
+
 
 def read_responses(
-    head: PathLike,
+    head: Head,
     sheet: PathLike | None = None,
     pattern: str | None = None,
     clockwise: bool = False,
     channels: Channels | None = None,
 ) -> Responses:
-    """The responses of "kemar", a SOFA file, or a folder labelled by `sheet`, `pattern` or its labels.csv."""
-    if not is_folder(head):
+    """A head's responses.
+
+    head: "kemar", a SOFA file, a folder of impulse responses, or `(hrirs, directions_deg, rate_hz)`.
+    sheet, pattern: a folder's directions, if they are not in its labels.csv.
+    clockwise: whether the head's azimuths grow to the right.
+    channels: the receivers, counted from 1, that are the left and right ears.
+    """
+    if not isinstance(head, str | os.PathLike) or not is_folder(head):
         if sheet is not None or pattern is not None:
             raise UsageError(
-                f"{head}: is not a folder of impulse responses, so leave out --labels and --pattern"
+                f"{name_of(head)}: is not a folder of impulse responses, so leave out --labels and --pattern"
             )
-        return read_sofa(head, clockwise=clockwise, channels=channels)
+        if isinstance(head, str | os.PathLike):
+            return read_sofa(head, clockwise=clockwise, channels=channels)
+        return _from_arrays(head, clockwise, channels)
     if sheet is None and pattern is None:
         sheet = os.path.join(head, SHEET_NAME)
         if not os.path.exists(sheet):
@@ -64,17 +76,63 @@ def labelled_responses(labels: Sequence[Label], channels: Channels | None = None
     return Responses(stacked, toward, rate_hz)
 
 
-def head_files(head: PathLike, sheet: PathLike | None = None) -> list[PathLike]:
+def head_files(head: Head, sheet: PathLike | None = None) -> list[PathLike]:
     """The files that make up this head, which no output may replace."""
+    if not isinstance(head, str | os.PathLike):
+        return []
     if is_folder(head):
         return [*_audio_in(head), sheet or os.path.join(head, SHEET_NAME)]
     return [resolve(head, SOFA_SUFFIX)]
 
 
-def is_folder(head: PathLike) -> bool:
+def is_folder(head: Head) -> bool:
     """Whether a head is a folder of impulse responses."""
     # The built-in name wins, so that rendering into a folder called kemar can be run twice.
-    return os.fspath(head) != BUILT_IN and os.path.isdir(head)
+    return isinstance(head, str | os.PathLike) and os.fspath(head) != BUILT_IN and os.path.isdir(head)
+
+
+def name_of(head: Head) -> str:
+    """A head as messages name it."""
+    return os.fspath(head) if isinstance(head, str | os.PathLike) else "head"
+
+
+def checked_directions(directions_deg: ArrayLike, name: str) -> np.ndarray:
+    """Azimuths (N,), or azimuths and elevations (N, 2), as (N, 2)."""
+    try:
+        given = np.asarray(directions_deg, float)
+    except (TypeError, ValueError):
+        given = np.empty(())
+    if given.ndim == 1:
+        given = np.stack([given, np.zeros_like(given)], axis=1)
+    if given.ndim != 2 or given.shape[1] != 2 or not (np.abs(given) <= [360, 90]).all():
+        raise UsageError(
+            f"{name}: give azimuths (N,) or azimuths and elevations (N, 2), in degrees within 360 and 90"
+        )
+    return given
+
+
+def _from_arrays(head: object, clockwise: bool, channels: Channels | None) -> Responses:
+    match head:
+        case Responses():
+            hrirs, directions_deg, rate_hz = head.ir, np.stack(angles(head.toward), axis=1), head.rate_hz
+        case [hrirs, directions_deg, rate_hz] if np.ndim(rate_hz) == 0:
+            pass
+        case _:
+            raise UsageError("head: give a path, or the triple (hrirs, directions_deg, rate_hz)")
+    if not (MIN_RATE_HZ <= rate_hz <= MAX_RATE_HZ and rate_hz == int(rate_hz)):
+        raise UsageError(f"head: rate_hz is {rate_hz}; give a whole number, {MIN_RATE_HZ} to {MAX_RATE_HZ}")
+    azimuth, elevation = checked_directions(directions_deg, "head: directions_deg").T
+    ir, ears = np.asarray(hrirs), np.subtract(checked_channels(channels) or (1, 2), 1)
+    shaped = ir.ndim == 3 and len(ir) == len(azimuth) and ir.size and ir.dtype.kind in "fi"
+    if not shaped or not (ir.shape[1] > ears.max() if channels else ir.shape[1] == 2):
+        raise UsageError(
+            f"head: hrirs is {ir.dtype} of shape {ir.shape}; give numbers of shape ({len(azimuth)}, 2, taps)"
+        )
+    ir = ir[:, ears].astype(np.float32)
+    (bad,) = np.nonzero(~(np.isfinite(ir).all(axis=2) & ir.any(axis=2)).all(axis=1))
+    if len(bad):
+        raise BinlocError(f"head: hrirs[{bad[0]}] is silent or not finite in one ear or both. Remove it.")
+    return Responses(ir, unit(-azimuth if clockwise else azimuth, elevation), int(rate_hz))
 
 
 def _audio_in(folder: PathLike) -> list[str]:

@@ -1,47 +1,59 @@
 """Making recordings with known directions by playing a sound through a head."""
 
 import logging
-import math
 import os
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
-from binloc.core.simulation.rendering import Dry, diffuse_field, play, white_noise
+from binloc.core.simulation.rendering import Dry, Scene, Source, WhiteNoise, play, truth
 from binloc.core.simulation.responses import Responses
+from binloc.core.simulation.room import DISTANCE_M, HRIR_S, LOOP_S, Listener, Room
 from binloc.core.space import spacing
 from binloc.core.space.directions import angles, arc_deg, unit
 from binloc.core.training.checks import responses_mirrored
-from binloc.errors import BinlocError, UsageError
+from binloc.errors import BinlocError, UsageError, require
 from binloc.io.audio import MAX_RATE_HZ, MIN_RATE_HZ, Channels
+from binloc.io.formats import TRUTH_SUFFIX
 from binloc.io.labels import Label, read_labels, write_labels
-from binloc.io.labels.label import in_convention
-from binloc.io.ownership import refuse_file, refuse_overwrite
+from binloc.io.labels.label import in_convention, refuse
+from binloc.io.ownership import is_stream, refuse_file, refuse_overwrite
+from binloc.io.scenes import MAX_DISTANCE_M, MIN_DISTANCE_M, SceneSource, read_scene
 from binloc.io.source import PathLike
 from binloc.io.wav_writer import writing_audio
 from binloc.steps import remedies
-from binloc.steps.dry import dry_files, loaded
-from binloc.steps.heads import SHEET_NAME, head_files, is_folder, read_responses
+from binloc.steps.dry import dry_sounds, load, new_spool
+from binloc.steps.heads import SHEET_NAME, Head, head_files, is_folder, name_of, read_responses
+from binloc.steps.sounds import Sound
 
 log = logging.getLogger(__name__)
 
 NOISE_DURATION_S = 1.0
 MIN_DURATION_S, MAX_DURATION_S = 0.01, 24 * 3600
+MIN_RT60_S, MAX_RT60_S = 0.1, 10
 MIN_SNR_DB = -60
 # File names give angles to a tenth of a degree, and must differ.
 MIN_EVERY_DEG = 0.5
 # Farther than this from what was asked for, the head was not measured thereabouts.
 _FAR_DEG = 10
+# A head with more of its energy than this after HRIR_S was measured in a room.
+_REVERBERANT_SHARE = 0.01
 
 
 @dataclass(frozen=True)
 class RenderOptions:
-    """How to play the sound, and how to read the head (see `read_responses`).
+    """How to play the sound, and how to read the head.
 
-    `duration_s` is the length of the noise, or of the most sounding part of a dry file. `snr_db` may be
-    infinite. `rate_hz` is by default the head's.
+    snr_db: how far down the diffuse noise is; may be infinite.
+    duration_s: the length of the noise, or of the most sounding part of each dry sound.
+    rate_hz: the output's rate, by default the head's.
+    seed: draws all noise, and the room.
+    sheet, pattern, clockwise, channels: see `read_responses`.
+    rt60_s: the reverberation time of a simulated room; None for no room.
+    distance_m: how far away the sources are in that room.
     """
 
     snr_db: float = 40.0
@@ -52,12 +64,18 @@ class RenderOptions:
     pattern: str | None = None
     clockwise: bool = False
     channels: Channels | None = None
+    rt60_s: float | None = None
+    distance_m: float | None = None
 
     def __post_init__(self) -> None:
-        _require("--snr", self.snr_db, MIN_SNR_DB, math.inf)
-        _require("--duration", self.duration_s, MIN_DURATION_S, MAX_DURATION_S)
-        _require("--rate", self.rate_hz, MIN_RATE_HZ, MAX_RATE_HZ)
-        _require("--seed", self.seed, 0, math.inf)
+        require("snr_db", self.snr_db, MIN_SNR_DB)
+        require("duration_s", self.duration_s, MIN_DURATION_S, MAX_DURATION_S)
+        require("rate_hz", self.rate_hz, MIN_RATE_HZ, MAX_RATE_HZ)
+        require("seed", self.seed, 0)
+        require("rt60_s", self.rt60_s, MIN_RT60_S, MAX_RT60_S)
+        require("distance_m", self.distance_m, MIN_DISTANCE_M, MAX_DISTANCE_M)
+        if self.distance_m is not None and self.rt60_s is None:
+            raise UsageError("distance_m is heard only in a room; give rt60_s too")
 
 
 @dataclass(frozen=True)
@@ -70,45 +88,57 @@ class Rendering:
     elevation_deg: float
 
 
+@dataclass(frozen=True)
+class SceneRendering:
+    """Samples (samples, 2), the left ear first, and the measured directions that sound in them, and when."""
+
+    samples: np.ndarray
+    rate_hz: int
+    labels: list[Label]
+
+
 def render(
-    head: PathLike,
-    dry: PathLike | None = None,
+    head: Head,
+    dry: Sound | None = None,
     *,
     azimuth_deg: float,
     elevation_deg: float = 0.0,
     options: RenderOptions | None = None,
 ) -> Rendering:
-    """Play `dry`, by default white noise, from the head's measured direction nearest to this one."""
+    """Play a sound from one direction.
+
+    head: "kemar", a SOFA file, a folder of impulse responses, or `(hrirs, directions_deg, rate_hz)`.
+    dry: a path, "-", or `(samples, rate_hz)`; by default white noise.
+    azimuth_deg, elevation_deg: the head's measured direction nearest to this is used.
+    """
     options = options or RenderOptions()
-    responses, index = _aimed(head, azimuth_deg, elevation_deg, options)
-    (samples,) = (np.concatenate(list(x)) for _, x in _takes(responses, [index], dry_files(dry), options))
-    return Rendering(samples, responses.rate_hz, *_direction(responses, index))
+    listener, index = _aimed(head, azimuth_deg, elevation_deg, options)
+    (samples,) = (np.concatenate(list(x)) for _, x in _takes(listener, [index], dry_sounds(dry), options))
+    return Rendering(samples, listener.rate_hz, *_direction(listener.head.toward[index]))
 
 
 def render_file(
-    head: PathLike,
-    dry: PathLike | None = None,
+    head: Head,
+    dry: Sound | None = None,
     *,
     output: PathLike,
     azimuth_deg: float,
     elevation_deg: float = 0.0,
     options: RenderOptions | None = None,
 ) -> Label:
-    """Like `render`, into a WAV file or "-", in memory that does not grow with the length."""
+    """Like `render`, into `output`, a WAV file or "-", in memory that does not grow with the length."""
     options = options or RenderOptions()
-    responses, index = _aimed(head, azimuth_deg, elevation_deg, options)
-    files = dry_files(dry)
-    refuse_overwrite([output], "sound", [*head_files(head, options.sheet), *files])
-    if Path(output).suffix.lower() not in ("", ".wav"):
-        raise UsageError(f"{output}: render writes WAV; give a name that ends in .wav")
-    for _, blocks in _takes(responses, [index], files, options):
-        _write(output, blocks, responses.rate_hz)
-    return Label(os.fspath(output), *_direction(responses, index))
+    listener, index = _aimed(head, azimuth_deg, elevation_deg, options)
+    sounds = dry_sounds(dry)
+    refuse_overwrite([output], "sound", [*head_files(head, options.sheet), *_files(sounds)])
+    for _, blocks in _takes(listener, [index], sounds, options):
+        _write(output, blocks, listener.rate_hz)
+    return Label(os.fspath(output), *_direction(listener.head.toward[index]))
 
 
 def render_folder(
-    head: PathLike,
-    dry: PathLike | None = None,
+    head: Head,
+    dry: Sound | None = None,
     *,
     output: PathLike,
     every_deg: float,
@@ -118,34 +148,40 @@ def render_folder(
     avoid: PathLike | None = None,
     options: RenderOptions | None = None,
 ) -> list[Label]:
-    """Write a WAV file for directions about `every_deg` apart, then labels.csv, and return their labels.
+    """Write a WAV file for each of many directions, all in one room, then labels.csv. Return their labels.
 
-    `offset_deg` turns the grid to the left. `avoid` is a label sheet whose directions are not to be used.
+    head, dry: as for `render`. The files of a folder are taken in turn.
+    output: the folder.
+    every_deg: about how far apart the directions are.
+    offset_deg: turns their grid to the left.
+    azimuth_range_deg, elevation_range_deg: keep them within these ends.
+    avoid: a label sheet whose directions are not to be used.
     """
     options = options or RenderOptions()
-    _require("--every", every_deg, MIN_EVERY_DEG, 360)
-    _require("--offset", offset_deg, -360, 360)
+    require("every_deg", every_deg, MIN_EVERY_DEG, 360)
+    require("offset_deg", offset_deg, -360, 360)
     for end in azimuth_range_deg or ():
-        _require("--azimuth-range", end, -360, 360)
+        require("azimuth_range_deg", end, -360, 360)
     for end in elevation_range_deg or ():
-        _require("--elevation-range", end, -90, 90)
+        require("elevation_range_deg", end, -90, 90)
     folder, sheet = Path(output), Path(output, SHEET_NAME)
     refuse_file(output)
 
-    responses = _load(head, options)
-    allowed = _allowed(head, responses, azimuth_range_deg, elevation_range_deg, avoid)
-    picks = allowed[spacing.spaced(responses.toward[allowed], every_deg, offset_deg)].tolist()
-    labels = {index: _named(*_direction(responses, index)) for index in picks}
-    files = dry_files(dry)
-    inputs = [*head_files(head, options.sheet), *files, avoid]
+    listener = _listener(head, options)
+    toward = listener.head.toward
+    allowed = _allowed(name_of(head), listener.head, azimuth_range_deg, elevation_range_deg, avoid)
+    picks = allowed[spacing.spaced(toward[allowed], every_deg, offset_deg)].tolist()
+    labels = {index: _named(*_direction(toward[index])) for index in picks}
+    sounds = dry_sounds(dry)
+    inputs = [*head_files(head, options.sheet), *_files(sounds), avoid]
     refuse_overwrite([sheet], "labels", inputs)
     refuse_overwrite([folder / label.path for label in labels.values()], "sound", inputs)
 
     permissions = sheet.stat().st_mode if sheet.exists() else None
-    for index, blocks in _takes(responses, picks, files, options):
+    for index, blocks in _takes(listener, picks, sounds, options):
         # From the first new take until the last, an earlier sheet would vouch for a mixture of two runs.
         _remove(sheet)
-        _write(folder / labels[index].path, blocks, responses.rate_hz)
+        _write(folder / labels[index].path, blocks, listener.rate_hz)
     write_labels(sheet, list(labels.values()))
     if permissions and permissions != sheet.stat().st_mode:
         sheet.chmod(permissions)
@@ -153,43 +189,103 @@ def render_folder(
     return [replace(label, path=str(folder / label.path)) for label in labels.values()]
 
 
-def _require(option: str, value: float | None, low: float, high: float) -> None:
-    if value is not None and not low <= value <= high:
-        span = f"of {low:g} or more" if high == math.inf else f"from {low:g} to {high:g}"
-        raise UsageError(f"{option} is {value:g}; give a number {span}")
+def render_scene(
+    head: Head, scene: PathLike | Sequence[SceneSource], *, options: RenderOptions | None = None
+) -> SceneRendering:
+    """Play several sounds, which may overlap and move.
+
+    head: as for `render`.
+    scene: a sheet, or its rows.
+    """
+    options = options or RenderOptions()
+    with _staged(head, *_rows(scene), options) as (staged, blocks):
+        return SceneRendering(np.concatenate(list(blocks)), staged.listener.rate_hz, _truth(staged, "array"))
 
 
-def _load(head: PathLike, options: RenderOptions) -> Responses:
+def render_scene_file(
+    head: Head,
+    scene: PathLike | Sequence[SceneSource],
+    *,
+    output: PathLike,
+    options: RenderOptions | None = None,
+) -> list[Label]:
+    """Like `render_scene`, in flat memory, into `output`: a WAV file with its truth beside it, or "-"."""
+    options = options or RenderOptions()
+    name, rows = _rows(scene)
+    inputs = [*head_files(head, options.sheet), *_files(row.sound for row in rows)]
+    inputs += [scene] if isinstance(scene, str | os.PathLike) else []
+    refuse_overwrite([output], "sound", inputs)
+    sheet = None if is_stream(os.fspath(output)) else Path(output).with_suffix(TRUTH_SUFFIX)
+    refuse_overwrite([sheet] if sheet else [], "labels", inputs)
+    with (
+        _staged(head, name, rows, options) as (staged, blocks),
+        writing_audio(output, staged.listener.rate_hz) as writer,
+    ):
+        for block in blocks:
+            writer.write(block)
+        if sheet:
+            # Only now, and before the new sound takes its name: a truth never lies beside another sound.
+            _remove(sheet)
+    labels = _truth(staged, os.fspath(output))
+    if sheet:
+        write_labels(sheet, [replace(label, path=Path(output).name) for label in labels])
+        log.info("%s: its truth is in %s", output, sheet)
+    return labels
+
+
+def _files(sounds: Iterable[Sound]) -> list[PathLike]:
+    return [sound for sound in sounds if isinstance(sound, str | os.PathLike)]
+
+
+def _listener(head: Head, options: RenderOptions) -> Listener:
     responses = read_responses(head, options.sheet, options.pattern, options.clockwise, options.channels)
     if responses_mirrored(responses):
         how = options.clockwise, options.channels
         remedy = remedies.for_recordings([], *how) if is_folder(head) else remedies.for_sofa(*how)
         raise BinlocError(
-            f"{head}: its directions mirror its sound: sources said to be on the left are louder or earlier "
-            f"in the right ear. {remedy}."
+            f"{name_of(head)}: its directions mirror its sound: sources said to be on the left are louder or "
+            f"earlier in the right ear. {remedy}."
         )
-    return responses.resampled(options.rate_hz or responses.rate_hz)
+    responses = responses.resampled(options.rate_hz or responses.rate_hz)
+    listener = Listener(responses, options.seed, max(LOOP_S, options.rt60_s or 0))
+    if options.rt60_s is not None and listener.late_share > _REVERBERANT_SHARE:
+        raise BinlocError(
+            f"{name_of(head)}: holds a room already: {listener.late_share:.0%} of its energy comes over "
+            f"{1000 * HRIR_S:g} ms after its peak. Use it with no simulated room, or give free-field HRIRs."
+        )
+    return listener
+
+
+def _room(listener: Listener, offsets_m: np.ndarray, options: RenderOptions) -> Room | None:
+    """The seed's room, large enough for sources at these offsets (N, 3) from the head."""
+    if options.rt60_s is None:
+        return None
+    # Space is made all round, so that the room does not depend on which directions are played.
+    room = Room.drawn(np.random.default_rng(options.seed), options.rt60_s)
+    room = room.holding(DISTANCE_M * listener.head.toward).holding(offsets_m)
+    log.info("the room is %.1f by %.1f m, and %.1f m high", *room.size_m)
+    return room
 
 
 def _aimed(
-    head: PathLike, azimuth_deg: float, elevation_deg: float, options: RenderOptions
-) -> tuple[Responses, int]:
+    head: Head, azimuth_deg: float, elevation_deg: float, options: RenderOptions
+) -> tuple[Listener, int]:
     """The head, and its measurement nearest to this direction, which is reported."""
-    _require("--azimuth", azimuth_deg, -360, 360)
-    _require("--elevation", elevation_deg, -90, 90)
-    responses, wanted = _load(head, options), unit(azimuth_deg, elevation_deg)
-    index = spacing.nearest(responses.toward, wanted)
-    miss_deg = float(arc_deg(responses.toward[index], wanted))
+    require("azimuth_deg", azimuth_deg, -360, 360)
+    require("elevation_deg", elevation_deg, -90, 90)
+    listener, wanted = _listener(head, options), unit(azimuth_deg, elevation_deg)
+    played = listener.played(wanted)
+    miss_deg = float(arc_deg(played, wanted))
     log.log(
         logging.WARNING if miss_deg > _FAR_DEG else logging.INFO,
         "%s: the nearest measured direction is azimuth %g, elevation %g (%.1f degrees away)",
-        *(head, *_direction(responses, index), miss_deg),
+        *(name_of(head), *_direction(played), miss_deg),
     )
-    return responses, index
+    return listener, listener.nearest(wanted)
 
 
 def _allowed(
-    head: PathLike,
+    head: str,
     responses: Responses,
     azimuth_range_deg: tuple[float, float] | None,
     elevation_range_deg: tuple[float, float] | None,
@@ -208,8 +304,8 @@ def _allowed(
     return np.flatnonzero(allowed)
 
 
-def _direction(responses: Responses, index: int) -> tuple[float, float]:
-    azimuth, elevation = (round(float(angle), 3) + 0.0 for angle in angles(responses.toward[index]))
+def _direction(toward: np.ndarray) -> tuple[float, float]:
+    azimuth, elevation = (round(float(angle), 3) + 0.0 for angle in angles(toward))
     return in_convention(azimuth, clockwise=False), elevation
 
 
@@ -218,23 +314,82 @@ def _named(azimuth_deg: float, elevation_deg: float) -> Label:
 
 
 def _takes(
-    responses: Responses, picks: Sequence[int], files: Sequence[str], options: RenderOptions
+    listener: Listener, picks: Sequence[int], sounds: Sequence[Sound], options: RenderOptions
 ) -> Iterator[tuple[int, Iterator[np.ndarray]]]:
     """Each pick with its blocks of sound, which must be used before the next is asked for."""
-    field = diffuse_field(responses)
+    toward, distance_m = listener.head.toward, options.distance_m or DISTANCE_M
+    room = _room(listener, distance_m * toward[list(picks)], options)
 
     def take(index: int, dry: Dry | None) -> tuple[int, Iterator[np.ndarray]]:
         # Seeded by direction, so that a test set shares no noise with a training set.
         source_seed, noise_seed = np.random.SeedSequence([options.seed, index]).spawn(2)
-        samples = round((options.duration_s or NOISE_DURATION_S) * responses.rate_hz)
-        dry = dry or white_noise(samples, source_seed)
-        return index, play(dry, responses.ir[index], field, options.snr_db, noise_seed)
+        samples = round((options.duration_s or NOISE_DURATION_S) * listener.rate_hz)
+        source = Source(dry or WhiteNoise(samples, source_seed), toward[index], distance_m=distance_m)
+        return index, play(Scene(listener, [source], room), options.snr_db, noise_seed)
 
-    if not files:
+    if not sounds:
         yield from (take(index, None) for index in picks)
-    for turn, path in enumerate(files[: len(picks)]):
-        with loaded(path, responses.rate_hz, options.duration_s) as dry:
-            yield from (take(index, dry) for index in picks[turn :: len(files)])
+    for turn, sound in enumerate(sounds[: len(picks)]):
+        with new_spool() as spool:
+            dry = load(sound, spool, listener.rate_hz, options.duration_s)
+            yield from (take(index, dry) for index in picks[turn :: len(sounds)])
+
+
+def _rows(scene: PathLike | Sequence[SceneSource]) -> tuple[str, Sequence[SceneSource]]:
+    """A scene's name, for messages, and its sources."""
+    if isinstance(scene, str | os.PathLike):
+        return os.fspath(scene), read_scene(scene)
+    rows = list(scene) if isinstance(scene, Iterable) else []
+    if not rows or not all(isinstance(row, SceneSource) for row in rows):
+        raise UsageError("scene: give a sheet's path, or a list of one or more SceneSource")
+    return "scene", rows
+
+
+@contextmanager
+def _staged(
+    head: Head, name: str, rows: Sequence[SceneSource], options: RenderOptions
+) -> Iterator[tuple[Scene, Iterator[np.ndarray]]]:
+    """A scene with its sounds loaded, and its blocks."""
+    listener = _listener(head, options)
+    sources, offsets_m, problems = [], [], []
+    loaded: dict[object, Dry] = {}
+    with new_spool() as spool:
+        for n, row in enumerate(rows):
+            where = f"line {row.line}" if row.line else f"source {n}"
+            key = row.sound if isinstance(row.sound, str | os.PathLike) else n
+            try:
+                dry = loaded[key] = loaded.get(key) or load(
+                    row.sound, spool, listener.rate_hz, options.duration_s
+                )
+            except BinlocError as error:
+                problems.append(f"{where}: {error}")
+                continue
+            sources.append(_source(listener, row, dry, options))
+            path = _path(row)
+            offsets_m.append(sources[-1].distance_m * path)
+            if (miss_deg := arc_deg(path, np.array([listener.played(x) for x in path])).max()) > _FAR_DEG:
+                log.warning("%s: %s: is %.0f degrees from any measured direction", name, where, miss_deg)
+        refuse(name, problems)
+        scene = Scene(listener, sources, _room(listener, np.concatenate(offsets_m), options))
+        yield scene, play(scene, options.snr_db, np.random.SeedSequence(options.seed))
+
+
+def _path(row: SceneSource) -> np.ndarray:
+    """Directions (N, 3) along a source's way, at most a degree apart."""
+    first, last = row.ends_deg
+    return unit(*np.linspace(first, last, 1 + int(np.ceil(np.hypot(*(last - first))))).T)
+
+
+def _source(listener: Listener, row: SceneSource, dry: Dry, options: RenderOptions) -> Source:
+    first, last = row.ends_deg
+    speed_deg_s = (last - first) * listener.rate_hz / len(dry)
+    toward = (lambda at_s: unit(*first + at_s * speed_deg_s)) if speed_deg_s.any() else unit(*first)
+    return Source(dry, toward, row.start_s, row.distance_m or options.distance_m or DISTANCE_M, row.gain_db)
+
+
+def _truth(scene: Scene, path: str) -> list[Label]:
+    spans = sorted((span for source in scene.sources for span in truth(scene, source)), key=lambda x: x[:2])
+    return [Label(path, *_direction(toward), round(start, 4), round(end, 4)) for start, end, toward in spans]
 
 
 def _write(path: PathLike, blocks: Iterable[np.ndarray], rate_hz: int) -> None:

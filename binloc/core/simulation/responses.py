@@ -72,9 +72,21 @@ def fast_length(samples: int) -> int:
 
 
 def convolve(dry: np.ndarray, ir: np.ndarray) -> np.ndarray:
-    """A sound (samples,) through a response (ear, tap), tail included, as (ear, samples)."""
-    samples = len(dry) + ir.shape[-1] - 1
-    size = fast_length(samples)
+    """A sound (samples,) through a response (ear, tap), tail included, as (ear, samples).
+
+    Sounds (input, samples) through responses (ear, input, tap) are added up.
+    """
+    dry, ir = np.atleast_2d(dry), ir.reshape(len(ir), -1, ir.shape[-1])
+    samples, overlap = dry.shape[1], ir.shape[-1] - 1
+    # Overlap-add, in sections a few times as long as the response.
+    size = fast_length(min(samples, 7 * (overlap + 1)) + overlap)
+    step = size - overlap
+    sections = np.zeros((len(dry), -(-samples // step) * step), dry.dtype)
+    sections[:, :samples] = dry
     # numpy's FFT is fast in float32 only with this norm.
-    spectrum = np.fft.rfft(ir, size, norm="ortho") * (np.fft.rfft(dry, size, norm="ortho") * size**0.5)
-    return np.fft.irfft(spectrum, size, norm="ortho")[:, :samples]
+    spectra = np.fft.rfft(sections.reshape(len(dry), -1, step), size, norm="ortho")
+    filters = np.fft.rfft(ir, size, norm="ortho")[:, :, None] * size**0.5
+    wet = np.fft.irfft((filters * spectra).sum(axis=1), size, norm="ortho")
+    wet[:, 1:, :overlap] += wet[:, :-1, step:]
+    whole = np.concatenate([wet[:, :, :step].reshape(len(ir), -1), wet[:, -1, step:]], axis=1)
+    return whole[:, : samples + overlap]

@@ -18,8 +18,12 @@ from binloc.core.simulation.responses import BLOCK_SAMPLES, Responses, fast_leng
 SOUND_SPEED_M_S = 343.0
 CROSSOVER_HZ = 3000.0
 DISTANCE_M = 1.5
+# Cuts of one loop of noise this long seldom overlap by much.
+LOOP_S = 4.0
 # No source stands closer than this to a wall.
 WALL_GAP_M = 0.2
+# An HRIR is over this long after its peak. A response that rings on holds a room already.
+HRIR_S = 0.03
 # The tail has taken over once about this many images have arrived. More cost time in proportion.
 _IMAGES = 60
 # An echo from an unmeasured direction keeps its ITD and ILD: a miss sideways counts this many times.
@@ -124,7 +128,7 @@ class Listener:
     loop of diffuse noise, which `seed` draws and which lasts at least `loop_s`.
     """
 
-    def __init__(self, head: Responses, seed: int = 0, loop_s: float = 4.0) -> None:
+    def __init__(self, head: Responses, seed: int = 0, loop_s: float = LOOP_S) -> None:
         self.head, self.rate_hz = head, head.rate_hz
         self._seed, self._loop_samples = seed, fast_length(round(loop_s * head.rate_hz))
         # argmin |W (a - b)|^2 over b is argmax (W^2 b) . a - |W b|^2 / 2.
@@ -137,6 +141,9 @@ class Listener:
         self.diffuse_filters, energy = _diffuse_field(head, measured, counts / counts.sum())
         self.gain = float(np.sqrt(energy.sum()))
         self._latency_samples = int(energy.argmax())
+        self._hrir_taps = self._latency_samples + round(HRIR_S * self.rate_hz)
+        # The share of the head's energy that comes too late for an HRIR.
+        self.late_share = float(energy[self._hrir_taps :].sum() / energy.sum())
         # A Gaussian that halves CROSSOVER_HZ: it has no side lobes to let the bass's long decay through.
         sigma = math.sqrt(2 * math.log(2)) / (2 * math.pi * CROSSOVER_HZ) * self.rate_hz
         kernel = np.exp(-0.5 * (np.arange(-math.ceil(4 * sigma), math.ceil(4 * sigma) + 1) / sigma) ** 2)
@@ -145,6 +152,10 @@ class Listener:
     def nearest(self, toward: np.ndarray, pose_deg: ArrayLike | None = None) -> int:
         """The measurement that plays the direct sound from `toward`; its direction is the true one."""
         return int(np.argmax(self.head.toward @ (_posed(pose_deg) @ toward)))
+
+    def played(self, toward: np.ndarray, pose_deg: ArrayLike | None = None) -> np.ndarray:
+        """The direction (3,) of `nearest`, in the room's frame."""
+        return self.head.toward[self.nearest(toward, pose_deg)] @ _posed(pose_deg)
 
     def brir(
         self,
@@ -175,14 +186,14 @@ class Listener:
         if room is None:
             return direct
         arrivals, excess_m, gains = _images(room, toward, min(distance_m, room.farthest_m(toward)))
-        hrirs = self.head.ir[self._stand_ins(arrivals @ _posed(pose_deg).T)]
+        hrirs = self.head.ir[self._stand_ins(arrivals @ _posed(pose_deg).T), :, : self._hrir_taps]
         # Both ears share an echo's delay, so rounding it to a sample leaves the ITD exact.
         delays = np.rint(excess_m * (self.rate_hz / SOUND_SPEED_M_S)).astype(int)
         echoes = (gains / self.gain).astype(np.float32)[:, :, None, None] * hrirs[:, None]
         taps = direct.shape[1]
         bands = np.zeros((2, 2, round(_mixing_m(room) * self.rate_hz / SOUND_SPEED_M_S) + taps), np.float32)
         for delay, echo in zip(delays.tolist(), echoes, strict=True):
-            bands[..., delay : delay + taps] += echo
+            bands[..., delay : delay + echo.shape[-1]] += echo
         bass, treble = bands
         early = treble + self._bass_of(bass - treble)
         early[:, :taps] += direct

@@ -97,6 +97,14 @@ class Header:
     def says_degrees(self) -> bool:
         return bool(DEGREES & self._words("azimuth"))
 
+    @property
+    def says_clockwise(self) -> bool:
+        return bool(_CLOCKWISE & self._words("azimuth"))
+
+    def unit(self, role: str) -> str:
+        """What follows a one-word name in its heading, in lower case."""
+        return "".join([word for word in _words(self.cell(self.cells, role)) if word not in _QUALIFIERS][1:])
+
     def cell(self, row: Sequence[str], role: str) -> str:
         """The row's cell for this role; empty if the sheet or the row lacks it."""
         column = self.claims.get(role, [len(row)])[0]
@@ -117,7 +125,7 @@ class Header:
                 found.append(f"the column {heading!r} is in radians; convert it to degrees")
             elif role in _UNITS and words & _OTHER_UNITS and not re.search(r"m:ss", heading, re.IGNORECASE):
                 found.append(f"the column {heading!r} is not in {_UNITS[role]}; convert it")
-        if _CLOCKWISE & self._words("azimuth") and not clockwise:
+        if self.says_clockwise and not clockwise:
             found.append(
                 f"the column {self.cell(self.cells, 'azimuth')!r} grows to the right; add --clockwise"
             )

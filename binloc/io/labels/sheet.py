@@ -51,6 +51,11 @@ class Sheet(NamedTuple):
     delimiter: str
     decimal_marks: set[str]
 
+    @property
+    def says_degrees(self) -> bool:
+        azimuths = (self.header.cell(row, "azimuth") for _, row in self.rows)
+        return self.header.says_degrees or any(map(cells.says_degrees, azimuths))
+
     def misaligned(self, row: list[str]) -> list[str]:
         return _misaligned(row, self.header, self.delimiter)
 
@@ -84,10 +89,7 @@ def parse_sheet(path: str, *, clockwise: bool, several: bool) -> tuple[list[Labe
         if label:
             labels.append(label)
 
-    in_degrees = header.says_degrees or any(
-        cells.says_degrees(header.cell(row, "azimuth")) for _, row in rows
-    )
-    if not problems and not in_degrees:
+    if not problems and not sheet.says_degrees:
         refuse_radians(path, labels, several=several)
     return [
         replace(x, azimuth_deg=in_convention(x.azimuth_deg, clockwise=clockwise)) for x in labels
