@@ -112,8 +112,9 @@ def test_a_track_holds_through_a_pause_ends_in_silence_and_picks_up_a_newcomer(a
 
     parts = (
         scene(35, seconds=1),
-        pause(0.75),
-        scene(35, seconds=1),
+        # A frame longer, since the last frames of a window reach into the next.
+        pause(0.8),
+        scene(35, seconds=0.95),
         scene(-55, seconds=1),
         scene(35, seconds=1),
         pause(2.5),
