@@ -1,6 +1,4 @@
-"""How files of each format are named, and how they start. Compare suffixes in lower case."""
-
-import re
+"""How files of each format are named. Compare suffixes in lower case."""
 
 _READ = ".wav .wave .bwf .rf64 .w64 .flac .aif .aiff .aifc .caf .au .snd .sph .ogg .oga .opus .mp3"
 # Listed so that such a recording is refused with the line that converts it, not passed over.
@@ -22,11 +20,6 @@ PICTURE_SUFFIXES = (".png", ".svg", ".pdf")
 JSON_SUFFIXES = (".jsonl", ".json", ".ndjson")
 # Other programs trust these, so an output takes one only if it has that format.
 WELL_KNOWN_SUFFIXES = AUDIO_SUFFIXES.union(_OTHERS.split())
-
-# What libsndfile reads, beside uncompressed WAV.
-SNDFILE = re.compile(rb"fLaC|OggS|FORM|caff|riff|RIF[FX]|\.snd|NIST|ID3|\xff[\xe2-\xe5\xf2-\xf5\xfa-\xfd]")
-AAC = re.compile(rb"....ftyp|\xff[\xf1\xf9]", re.DOTALL)
-WAV = re.compile(rb"(RIF[FX]|RF64|BW64)....WAVE", re.DOTALL)
 
 # What messages call each kind of HDF5 file.
 KIND_NAMES = {

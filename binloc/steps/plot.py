@@ -147,4 +147,4 @@ def save_figure(figure: "Figure", output: PathLike) -> None:
 
 
 def _name(sound: Sound) -> str:
-    return "" if isinstance(sound, tuple) or sound == STANDARD_STREAM else os.fspath(sound)
+    return os.fspath(sound) if isinstance(sound, str | os.PathLike) and sound != STANDARD_STREAM else ""
