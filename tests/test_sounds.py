@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import soundfile
 
 import binloc
 
@@ -49,3 +50,17 @@ WRONG = {
 def test_what_is_no_sound_is_refused_with_the_cause(arc_model, call, sound, cause):
     with pytest.raises(binloc.BinlocError, match=cause):
         call(sound, arc_model)
+
+
+@pytest.mark.parametrize("call", [binloc.info, binloc.load_model])
+@pytest.mark.parametrize("path", [["a.wav"], None, SAMPLES], ids=["list", "None", "array"])
+def test_what_is_no_path_is_refused(call, path):
+    with pytest.raises(binloc.UsageError, match="give one path"):
+        call(path)
+
+
+def test_a_batch_takes_a_generator_of_paths(scene, arc_model, tmp_path):
+    for azimuth in (-30, 50):
+        soundfile.write(tmp_path / f"{azimuth}.wav", scene(azimuth), 16000)
+    outcomes = binloc.Localizer(arc_model).batch(iter(sorted(tmp_path.glob("*.wav"))), jobs=1)
+    assert [outcome.value[0].azimuth_deg for outcome in outcomes] == pytest.approx([-30, 50], abs=3)

@@ -2,10 +2,13 @@
 
 import os
 
+from binloc.io.source import checked_path
+
 BUILT_IN = "kemar"
 _FOLDER = os.path.join(os.path.dirname(os.path.dirname(__file__)), "data")
 
 
 def resolve(name: str | os.PathLike[str], suffix: str) -> str:
     """The file that a name stands for: the packaged one with this suffix, or the name itself."""
-    return os.path.join(_FOLDER, BUILT_IN + suffix) if name == BUILT_IN else os.fspath(name)
+    path = checked_path(name, "the model or head")
+    return os.path.join(_FOLDER, BUILT_IN + suffix) if name == BUILT_IN else path

@@ -74,6 +74,13 @@ class Source:
         return spool
 
 
+def checked_path(path: object, what: str) -> str:
+    """A caller's path as text. `what` names it in the error for anything else."""
+    if not isinstance(path, str | os.PathLike):
+        raise UsageError(f"{what} is a {type(path).__name__}; give one path")
+    return os.fspath(path)
+
+
 def name_of(path: PathLike) -> str:
     """What messages call an input."""
     return "standard input" if os.fspath(path) == STANDARD_STREAM else os.fspath(path)

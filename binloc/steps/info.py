@@ -15,7 +15,7 @@ from binloc.errors import BinlocError
 from binloc.io.audio import USUAL_CHANNELS, Audio, Channels, checked_channels, decoding
 from binloc.io.builtin import BUILT_IN
 from binloc.io.formats import KIND_NAMES
-from binloc.io.source import HDF5_SIGNATURE, PathLike, open_source, spooling
+from binloc.io.source import HDF5_SIGNATURE, PathLike, checked_path, open_source, spooling
 from binloc.io.tables import figures
 
 if TYPE_CHECKING:
@@ -33,7 +33,7 @@ def info(path: PathLike, *, channels: Channels | None = None) -> Description:
 
     `channels` are the two of an audio file to compare as ears: by default the first two.
     """
-    name, channels = os.fspath(path), checked_channels(channels)
+    name, channels = checked_path(path, "the file to describe"), checked_channels(channels)
     if path == BUILT_IN:
         return {"file": name, **_describe_hdf5(name)}
     with open_source(path) as source:

@@ -11,6 +11,7 @@ from typing import Any, Literal
 import numpy as np
 
 from binloc.batch.executors import run, stream
+from binloc.batch.inputs import as_names
 from binloc.batch.outcomes import Outcome, T
 from binloc.core.answers.location import LocateOptions, Location
 from binloc.core.features.channels import Fault
@@ -128,9 +129,10 @@ class Localizer:
         return Pipeline(self.model, self._likelihood, self.options, warn, live)
 
     def batch(
-        self, paths: Sequence[str], *, jobs: int | None = None, scheduler: str | None = None
+        self, paths: Iterable[str], *, jobs: int | None = None, scheduler: str | None = None
     ) -> Iterator[Outcome[str, list[Location]]]:
         """The rows of many files in order, some at a time, with an error for each file that fails."""
+        paths = paths if isinstance(paths, list | tuple) else as_names(paths)
         if self.gains_together:
             return self.together(self._observe_file, paths, jobs=jobs, scheduler=scheduler)
         if self.options.window_s and self.options.posterior:
