@@ -31,7 +31,7 @@ demo: $(VENV)/has-base
 	$(BIN)/binloc extract $(DEMO)/takes -o $(DEMO)/features
 	$(BIN)/binloc train $(DEMO)/features --labels $(DEMO)/takes/labels.csv -o $(DEMO)/head.h5
 	$(BIN)/binloc render kemar data/speech.flac --every 45 --offset 20 --avoid $(DEMO)/takes/labels.csv \
-		--duration 2 --snr 20 --room 0.4 -o $(DEMO)/speech
+		--duration 2 --snr 20 --room 0.3 --distance 1 -o $(DEMO)/speech
 	$(BIN)/binloc locate $(DEMO)/speech -m $(DEMO)/head.h5
 	$(BIN)/binloc evaluate $(DEMO)/speech -m $(DEMO)/head.h5 --labels $(DEMO)/speech/labels.csv
 
