@@ -2,19 +2,17 @@
 
 import sys
 
-from binloc.batch.process import Stopped, importing, prepare
+from binloc.batch.process import importing, prepare, stoppable
 
 
 def main() -> int:
     """Run the command line and return its exit status."""
-    try:
+    with stoppable():
         prepare()
         with importing():
             from binloc.cli.main import run  # After `prepare`, which has to come before numpy loads.
 
-        return run(sys.argv[1:])
-    except Stopped as stopped:
-        return stopped.status
+        return run()
 
 
 if __name__ == "__main__":

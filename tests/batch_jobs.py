@@ -19,7 +19,6 @@ def eventful(name):
         raise UsageError("wrong options")
     if name == "fatal":
         os.kill(os.getpid(), signal.SIGKILL)
-    print("chatter on stdout")
     return name.upper()
 
 
@@ -48,7 +47,8 @@ def hang(path):
     held = Path(f"{path}.{os.getpid()}")
     try:
         held.touch()
-        time.sleep(600)
+        for _ in range(60_000):
+            time.sleep(0.01)
     finally:
         held.unlink()
 

@@ -15,7 +15,7 @@ import pytest
 import soundfile
 from batch_jobs import wait_for
 
-from binloc.batch import cluster as backend
+from binloc.batch import workers as backend
 from binloc.batch.executors import run
 from binloc.errors import BinlocError, UsageError
 
@@ -34,7 +34,8 @@ def cluster(tmp_path_factory):
             process = subprocess.Popen(
                 [sys.executable, "-m", f"distributed.cli.dask_{role}", *LOOPBACK, *arguments],
                 cwd=home,
-                env=os.environ | {"PYTHONPATH": str(Path(__file__).parent), "TMPDIR": str(home)},
+                env=os.environ
+                | {"PYTHONPATH": os.pathsep.join(map(str, Path(__file__).parents[:2])), "TMPDIR": str(home)},
                 stderr=subprocess.DEVNULL,
             )
             stack.enter_context(process)
@@ -95,6 +96,21 @@ def test_a_killed_worker_loses_nothing_and_a_killed_scheduler_is_named(cluster):
     with pytest.raises(BinlocError, match="scheduler has gone"):
         for _ in run(batch_jobs.slow_parent, range(100), scheduler=cluster.address):
             cluster.scheduler.kill()
+
+
+def test_a_lost_scheduler_leaves_the_rows_so_far(cluster, tmp_path, scene, arc_model):
+    soundfile.write(tmp_path / "a.wav", scene(30), 16000)
+    line = [sys.executable, "-m", "binloc", "locate", "a.wav", "-", *["a.wav"] * 50, "-m", arc_model]
+    line += ["--window", "1", "-o", "out.csv", "--scheduler", cluster.address]
+    with subprocess.Popen(line, cwd=tmp_path, stdin=subprocess.PIPE, stderr=subprocess.PIPE) as command:
+        wait_for(lambda: (partial := tmp_path / "out.csv.partial").exists() and partial.stat().st_size)
+        cluster.scheduler.kill()
+        cluster.scheduler.wait()
+        _, err = command.communicate((tmp_path / "a.wav").read_bytes(), timeout=120)
+    assert command.returncode == 1
+    gone, saved, failed = err.decode().splitlines()
+    assert "scheduler has gone" in gone and "out.csv.partial" in saved and "inputs failed" in failed
+    assert (tmp_path / "out.csv.partial").read_text().splitlines()[1].startswith("a.wav,0.000,1.000,1,")
 
 
 def test_an_address_where_no_scheduler_listens_is_named(monkeypatch):

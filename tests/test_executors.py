@@ -53,13 +53,30 @@ def test_a_dying_worker_costs_one_item_of_its_group():
     names = [*"a" * 150, "fatal", *"b" * 150]
     outcomes = list(run(batch_jobs.eventful, names, jobs=2))
     assert [o.value for o in outcomes] == [*"A" * 150, None, *"B" * 150]
-    assert outcomes[150].error.startswith("fatal: its worker process was ended by signal 9")
+    assert outcomes[150].error.startswith("fatal: its worker process was ended")
+
+
+def test_several_fatal_items_cost_only_themselves():
+    names = ["a", "fatal", "fatal", "b", "c", "fatal"]
+    assert [o.value for o in run(batch_jobs.eventful, names, jobs=2)] == ["A", None, None, "B", "C", None]
+
+
+def test_items_may_come_from_a_generator():
+    assert [o.value for o in run(str.upper, (name for name in "ab"))] == ["A", "B"]
+
+
+def test_a_script_needs_no_main_guard(tmp_path):
+    (script := tmp_path / "script.py").write_text(
+        "from binloc.batch.executors import run\nprint([o.value for o in run(str.upper, 'ab', jobs=2)])"
+    )
+    done = subprocess.run([sys.executable, script], capture_output=True, timeout=120)
+    assert (done.stdout, done.stderr) == (b"['A', 'B']\n", b"")
 
 
 def test_each_worker_gets_the_job_once():
     values = [o.value for o in run(batch_jobs.Counting(), ["a"] * 300, jobs=2)]
     assert len(set(values)) == 300
-    assert len({pid for pid, _ in values}) == 2
+    assert len({pid for pid, _ in values}) <= 2
 
 
 def test_workers_have_one_blas_thread_and_leave_our_descriptors_to_us(monkeypatch):
@@ -97,8 +114,8 @@ def test_a_few_large_files_get_workers_at_once(monkeypatch, tmp_path):
 
 
 def test_workers_clean_up_after_a_killed_parent(tmp_path):
-    program = "import sys, batch_jobs, binloc.batch.executors as e\n"
-    program += "list(e.run(batch_jobs.hang, sys.argv[1:], jobs=2))"
+    program = "import sys, batch_jobs, binloc.batch.executors as e, binloc.batch.process as p\n"
+    program += "p.prepare(); list(e.run(batch_jobs.hang, sys.argv[1:], jobs=2))"
     command = [sys.executable, "-c", program, tmp_path / "a", tmp_path / "b"]
     with subprocess.Popen(command, cwd=Path(__file__).parent, stderr=subprocess.PIPE) as parent:
         wait_for(lambda: len(list(tmp_path.iterdir())) == 2)

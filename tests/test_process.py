@@ -81,7 +81,8 @@ def test_a_stopped_batch_leaves_no_worker_and_no_litter(number, status):
         os.link("takes/0.wav", f"takes/0{n}.wav")
     with start("extract", "takes", "-o", "out", "-j", "2") as process:
         wait_for(lambda: any(name.startswith(".") for name in os.listdir("out")))
-        os.killpg(process.pid, number)
+        # A terminal sends Ctrl-C to the workers too.
+        (os.killpg if number == signal.SIGINT else os.kill)(process.pid, number)
         # The workers share stderr, so it ends only when they have.
         assert process.communicate(timeout=60)[1] == b""
     assert process.returncode == status
@@ -91,14 +92,16 @@ def test_a_stopped_batch_leaves_no_worker_and_no_litter(number, status):
 def test_a_signal_that_lands_in_a_finalizer_is_not_lost():
     program = """
 import signal, time
-from binloc.batch.process import Stopped, prepare
+from binloc.batch.process import Stopped, prepare, stoppable
 class Finalized:
     def __del__(self):
         signal.raise_signal(signal.SIGTERM)
 prepare()
 try:
-    Finalized()
-    time.sleep(60)
+    with stoppable():
+        Finalized()
+        for _ in range(6000):
+            time.sleep(0.01)
 except Stopped as stopped:
     print(stopped.status)
 """
@@ -177,6 +180,31 @@ def test_wrong_usage_exits_with_2(binloc, wrong):
     assert wrong[0].strip("-") in err and "Traceback" not in err
 
 
+@pytest.mark.parametrize(
+    "line",
+    [
+        "locate a.wav -m kemar --model head.h5",
+        "extract takes -o a -ob",
+        "render kemar --azimuth=1 --azimuth 2 -o a.wav",
+        "plot posterior a.wav -m kemar -o a.png --azimuth-range 0 9 --azimuth-range 1 8",
+    ],
+)
+def test_a_repeated_option_is_refused(binloc, line):
+    status, _, err = binloc(*line.split())
+    assert status == 2 and "give it once" in err
+
+
+def test_a_flag_may_repeat_and_a_value_may_look_like_an_option(binloc):
+    assert binloc("extract", "takes/0.wav", "-q", "-q", "-o", "-o").status == 0
+    assert os.listdir("-o") == ["0.h5"]
+
+
+@pytest.mark.parametrize("line", ["info -", "extract --files-from - -o out"])
+def test_closed_stdin_is_an_empty_input(binloc, line):
+    status, _, err = binloc(*line.split(), preexec_fn=lambda: os.close(0))
+    assert status == 1 and ("is empty" in err or "holds no" in err)
+
+
 def test_version(binloc):
     assert binloc("--version") == (0, f"binloc {__version__}\n".encode(), "")
 
@@ -195,5 +223,5 @@ def test_every_command_shows_an_example(binloc, name):
 def test_a_serial_run_imports_nothing_slow_that_it_does_not_use(binloc):
     err = binloc("extract", "takes", "-o", "out", "-j", 1, env=os.environ | {"PYTHONVERBOSE": "1"}).stderr
     assert "import 'h5py'" in err
-    for name in ("scipy", "multiprocessing", "distributed", "binloc.batch.pool", "binloc.cli.train"):
+    for name in ("scipy", "multiprocessing", "distributed", "binloc.batch.workers", "binloc.cli.train"):
         assert f"import '{name}'" not in err

@@ -3,20 +3,19 @@
 import importlib
 import logging
 import os
-import signal
 import sys
-from collections.abc import Sequence
 
 import click
 
 from binloc import __version__
 from binloc.batch.outcomes import explain
-from binloc.batch.process import Stopped, importing
+from binloc.batch.process import importing
 from binloc.cli import messages
 from binloc.errors import UsageError
 
 COMMANDS = ("extract", "train", "locate", "separate", "evaluate", "render", "plot", "info")
-_COMPLETION_VARIABLE = "_BINLOC_COMPLETE"
+# As shells report a process that SIGPIPE ended.
+_READER_LEFT = 141
 
 logger = logging.getLogger(__name__)
 
@@ -43,7 +42,22 @@ class _LazyGroup(click.Group):
 
             for nearest in get_close_matches(args[0].lower(), COMMANDS, n=1):
                 ctx.fail(f"No such command {args[0]!r}. Did you mean {nearest!r}?")
-        return super().resolve_command(ctx, args)
+        found = super().resolve_command(ctx, args)
+        if found[1] and not ctx.resilient_parsing:
+            _refuse_repeats(click.Context(found[1], ctx, found[0]), found[2])
+        return found
+
+
+def _refuse_repeats(context: click.Context, args: list[str]) -> None:
+    """click would take the last value silently. An option that may repeat says `multiple=True`."""
+    command = context.command
+    _, rest, given = command.make_parser(context).parse_args(list(args))
+    for option in given:
+        repeats = not isinstance(option, click.Option) or option.multiple or option.is_flag
+        if not repeats and given.count(option) > 1:
+            context.fail(f"{option.get_error_hint(context)} takes one value; give it once.")
+    if isinstance(command, click.Group) and rest and (inner := command.get_command(context, rest[0])):
+        _refuse_repeats(click.Context(inner, context, rest[0]), rest[1:])
 
 
 @messages.with_verbosity
@@ -61,38 +75,28 @@ def group() -> None:
     """
 
 
-def run(arguments: Sequence[str]) -> int:
-    """Run one command line and return its exit status."""
+def run() -> int:
+    """Run the command line and return its exit status."""
     messages.start()
     try:
-        status = _invoke(arguments)
+        status = group.main(prog_name="binloc", standalone_mode=False)
         sys.stdout.flush()
-        return status
+        return status or 0
     except click.ClickException as error:
         error.show()
         return error.exit_code
     except BrokenPipeError:
-        return Stopped(signal.SIGPIPE).status
+        return _READER_LEFT
+    except SystemExit as ended:
+        if ended.code == 1:  # click's way with a broken pipe
+            return _READER_LEFT
+        raise
     except Exception as error:
         logger.debug("the error arose here:", exc_info=True)
         logger.error("%s", explain(error))
         return 2 if isinstance(error, UsageError) else 1
     finally:
         _close_streams()
-
-
-def _invoke(arguments: Sequence[str]) -> int:
-    # Not `group.main`, which turns Ctrl-C and a closed pipe into status 1.
-    if instruction := os.environ.get(_COMPLETION_VARIABLE):
-        from click.shell_completion import shell_complete
-
-        return shell_complete(group, {}, "binloc", _COMPLETION_VARIABLE, instruction)
-    try:
-        with group.make_context("binloc", list(arguments)) as context:
-            group.invoke(context)
-    except click.exceptions.Exit as done:
-        return done.exit_code
-    return 0
 
 
 def _close_streams() -> None:

@@ -149,9 +149,12 @@ def is_stream(target: str) -> bool:
 
 def is_file(name: str) -> bool:
     """Whether a name means the same regular file in any process, and at a later time."""
-    # /dev/stdin and /dev/stdout lead to regular files when the shell redirects them.
-    descriptor = name == STANDARD_STREAM or os.path.dirname(name) in ("/dev", "/dev/fd", "/proc/self/fd")
-    return not descriptor and os.path.isfile(name)
+    return not is_descriptor(name) and os.path.isfile(name)
+
+
+def is_descriptor(name: str) -> bool:
+    """Whether a name such as "-" or /dev/stdin means whatever the shell gave this process, file or pipe."""
+    return name == STANDARD_STREAM or os.path.dirname(name) in ("/dev", "/dev/fd", "/proc/self/fd")
 
 
 def _identity(path: PathLike | int) -> tuple[int, int] | None:

@@ -2,19 +2,18 @@
 
 import argparse
 import os
-import sys
 import tempfile
 from importlib.util import find_spec
 from pathlib import Path
 
-from binloc.batch.process import Stopped, prepare
+from binloc.batch.process import prepare, stoppable
 
 
 def main() -> None:
     # Before numpy loads: the floor and the peers get one BLAS thread too, here and in every child.
     prepare()
     # Users' runs have cached bytecode and buffered output.
-    for name in ("PYTHONDONTWRITEBYTECODE", "PYTHONUNBUFFERED"):
+    for name in ("PYTHONDONTWRITEBYTECODE", "PYTHONUNBUFFERED", "PYTHONSAFEPATH"):
         os.environ.pop(name, None)
 
     import interfaces
@@ -59,7 +58,5 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    try:
+    with stoppable():
         main()
-    except Stopped as stopped:
-        sys.exit(stopped.status)
