@@ -27,6 +27,7 @@ _HOMES = {
     "render_scene": "steps.render",
     "render_scene_file": "steps.render",
     "RenderOptions": "steps.render",
+    "Label": "io.labels",
     "SceneSource": "io.scenes",
     "info": "steps.info",
 }
@@ -39,6 +40,7 @@ if TYPE_CHECKING:
     from binloc.core.models.model import Model as Model
     from binloc.errors import BinlocError as BinlocError
     from binloc.errors import UsageError as UsageError
+    from binloc.io.labels import Label as Label
     from binloc.io.model import load_model as load_model
     from binloc.io.model import save_model as save_model
     from binloc.io.scenes import SceneSource as SceneSource

@@ -101,7 +101,11 @@ def first_extraction(paths: Iterable[str]) -> Extracted | None:
 
 
 def from_samples(
-    samples: np.ndarray, rate_hz: int, settings: Settings | None = None, channels: Channels | None = None
+    samples: np.ndarray,
+    rate_hz: int,
+    settings: Settings | None = None,
+    channels: Channels | None = None,
+    name: str = "array",
 ) -> Recording:
     """Samples (n, channels) in memory, by default the left ear and then the right."""
-    return _AudioRecording(array_audio(samples, rate_hz, "array"), settings, channels)
+    return _AudioRecording(array_audio(samples, rate_hz, name), settings, channels)

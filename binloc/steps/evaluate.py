@@ -1,6 +1,7 @@
 """Scoring a model on labelled recordings."""
 
 import logging
+import os
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
@@ -27,7 +28,7 @@ from binloc.io.source import PathLike
 from binloc.steps import remedies
 from binloc.steps.locate import Localizer
 from binloc.steps.sounds import Sound
-from binloc.steps.takes import Labelled, by_recording, check_spans
+from binloc.steps.takes import Directions, Labelled, by_recording, check_spans, only_paths, with_directions
 
 # The indexes of the labels that hold in a window, and its rows.
 _Window = tuple[Sequence[int], list[Location]]
@@ -51,10 +52,10 @@ class Examined(NamedTuple):
 
 
 def evaluate(
-    inputs: PathLike | Sequence[PathLike],
+    inputs: PathLike | Sequence[Sound],
     model: Model | PathLike,
     *,
-    labels: PathLike | None = None,
+    labels: PathLike | Directions | None = None,
     pattern: str | None = None,
     clockwise: bool = False,
     options: LocateOptions | None = None,
@@ -63,11 +64,22 @@ def evaluate(
     jobs: int | None = None,
     scheduler: str | None = None,
 ) -> Evaluation:
-    """Score a model on files and folders labelled by a sheet or a pattern. See `binloc evaluate`.
+    """Score a model on labelled recordings.
+
+    inputs: files and folders; or, if `labels` is a list, a list of `(samples, rate_hz)` or of files.
+    model: a `Model`, its file, or a built-in one's name.
+    labels: a sheet, or for each input an azimuth, (azimuth, elevation), or a list of pairs or of `Label`.
+    pattern: finds the directions in the files' names instead.
+    clockwise: whether the labels' azimuths grow to the right.
+    options, channels, background: as for `Localizer`.
+    jobs, scheduler: how many recordings at a time, and a Dask cluster's address.
 
     A recording that cannot be read is an error. To go on past it, use `examine` and `sum_up`.
     """
-    recordings = labelled(listing(inputs).paths, labels, pattern, clockwise)
+    if labels is None or isinstance(labels, str | os.PathLike):
+        recordings = labelled(listing(only_paths(inputs)).paths, labels, pattern, clockwise)
+    else:
+        recordings = with_directions(inputs, labels, pattern, clockwise=clockwise, several=True)
     localizer = Localizer(model, options, channels=channels, background=background)
     outcomes = list(examine(localizer, recordings, jobs=jobs, scheduler=scheduler))
     if errors := [outcome.error for outcome in outcomes if outcome.error is not None]:
@@ -143,7 +155,7 @@ class _Examiner:
 
     @contextmanager
     def _opened(self, item: Labelled) -> Iterator[tuple[Recording, list[Stretch]]]:
-        with self.localizer.opened(item.path) as recording:
+        with self.localizer.opened(item.sound, item.path) as recording:
             yield recording, trials.stretches([label.span_s for label in item.labels])
         check_spans(item.labels, recording.duration_s)
 

@@ -104,9 +104,9 @@ def checked_directions(directions_deg: ArrayLike, name: str) -> np.ndarray:
         given = np.empty(())
     if given.ndim == 1:
         given = np.stack([given, np.zeros_like(given)], axis=1)
-    if given.ndim != 2 or given.shape[1] != 2 or not (np.abs(given) <= [360, 90]).all():
+    if not given.size or given.ndim != 2 or given.shape[1] != 2 or not (np.abs(given) <= [360, 90]).all():
         raise UsageError(
-            f"{name}: give azimuths (N,) or azimuths and elevations (N, 2), in degrees within 360 and 90"
+            f"{name}: give each direction as an azimuth or as (azimuth, elevation), within 360 and 90 degrees"
         )
     return given
 

@@ -65,9 +65,9 @@ class Localizer:
         return {key: value for key, value in vars(self).items() if key != "_likelihood"}
 
     @contextmanager
-    def opened(self, sound: Sound) -> Iterator[Recording]:
+    def opened(self, sound: Sound, name: str = "array") -> Iterator[Recording]:
         """Sound as this model reads it, to be read to its end."""
-        with opened(sound, self.model.settings, self.channels) as recording:
+        with opened(sound, self.model.settings, self.channels, name) as recording:
             self._check_channels(recording.name, recording.channels)
             yield recording
         self.check_length(recording.name, recording.duration_s)

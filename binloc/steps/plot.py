@@ -29,7 +29,7 @@ from binloc.plots.posterior import posterior_figure
 from binloc.plots.track import track_figure
 from binloc.steps.locate import Localizer
 from binloc.steps.sounds import Sound, opened
-from binloc.steps.takes import Watcher, read_takes
+from binloc.steps.takes import Watcher, by_recording, read_takes
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -102,7 +102,13 @@ def plot_manifold(
         picks = np.random.default_rng(0).choice(len(labelled), manifold.MOST_TAKES, replace=False)
         labelled = [labelled[index] for index in np.sort(picks)]
     read = read_takes(
-        labelled, "picture", settings=settings, channels=channels, jobs=jobs, scheduler=scheduler, watch=watch
+        by_recording(labelled),
+        "picture",
+        settings=settings,
+        channels=channels,
+        jobs=jobs,
+        scheduler=scheduler,
+        watch=watch,
     )
     takes, directions = [], []
     for label, take in read.labelled:

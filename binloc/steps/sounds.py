@@ -35,11 +35,11 @@ def checked_sound(sound: object) -> Sound:
 
 
 def opened(
-    sound: Sound, settings: Settings | None, channels: Channels | None
+    sound: Sound, settings: Settings | None, channels: Channels | None, name: str = "array"
 ) -> AbstractContextManager[Recording]:
-    """Any kind of sound as a recording."""
+    """Any kind of sound as a recording. Messages call samples by `name`."""
     if isinstance(sound := checked_sound(sound), tuple):
-        return nullcontext(from_samples(*sound, settings, channels))
+        return nullcontext(from_samples(*sound, settings, channels, name))
     return open_recording(sound, settings, channels)
 
 

@@ -1,9 +1,14 @@
-"""Reading labelled recordings into takes, for training and for the plot of them."""
+"""Reading labelled recordings into takes, and the labels of recordings that come from Python."""
 
-from collections.abc import Callable, Iterable, Sequence
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
-from typing import NamedTuple
+from numbers import Number
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
 
 from binloc.batch.executors import run
 from binloc.batch.outcomes import Outcome
@@ -11,23 +16,33 @@ from binloc.core.features.stft import Settings
 from binloc.core.features.windows import Spans
 from binloc.core.training import takes
 from binloc.core.training.takes import Take
-from binloc.errors import BinlocError
+from binloc.errors import BinlocError, UsageError
 from binloc.io.audio import Channels
 from binloc.io.labels import Label
-from binloc.io.recording import first_extraction, open_recording
+from binloc.io.labels.label import conflicts, in_convention
+from binloc.io.recording import first_extraction
 from binloc.steps.background import Background, read_background
-from binloc.steps.sounds import Sound
+from binloc.steps.heads import checked_directions
+from binloc.steps.sounds import Sound, checked_sound, opened
 
 # A span's end may pass the recording's by this much, as rounding in a log does.
 OVERRUN_S = 0.5
 _MOST_NAMED = 20
 
+# For each sound, in degrees: an azimuth, an azimuth and an elevation, or a list of such pairs or of `Label`.
+Directions = Sequence[ArrayLike | Sequence[Label]] | np.ndarray
+
 
 class Labelled(NamedTuple):
-    """A recording and its labels, in order of time."""
+    """A recording and its labels, in order of time. With `samples`, the path is only a name."""
 
     path: str
     labels: tuple[Label, ...]
+    samples: Sound | None = None
+
+    @property
+    def sound(self) -> Sound:
+        return self.samples or self.path
 
 
 class Takes(NamedTuple):
@@ -43,7 +58,7 @@ Watcher = Callable[[Iterable[Outcome[Labelled, Takes]], int], Iterable[Outcome[L
 
 
 def read_takes(
-    labels: Sequence[Label],
+    recordings: Sequence[Labelled],
     product: str,
     *,
     settings: Settings | None = None,
@@ -58,7 +73,6 @@ def read_takes(
 
     Settings that are not given, and the background's channels, are those of the first feature file.
     """
-    recordings = by_recording(labels)
     extracted = first_extraction(item.path for item in recordings)
     settings = settings or (extracted.settings if extracted else Settings())
     ears = channels or (extracted.channels if extracted else None)
@@ -90,6 +104,51 @@ def by_recording(labels: Iterable[Label]) -> list[Labelled]:
     return [Labelled(path, tuple(own)) for path, own in groupby(labels, lambda label: label.path)]
 
 
+def only_paths(inputs: Any) -> Any:
+    """Inputs that a sheet or a pattern can label, which samples cannot be."""
+    if isinstance(inputs, list | tuple) and any(isinstance(x, list | tuple | np.ndarray) for x in inputs):
+        raise UsageError("samples have no names to label them by; give their directions as a list, in labels")
+    return inputs
+
+
+def with_directions(
+    inputs: Any, labels: Directions, pattern: str | None, *, clockwise: bool, several: bool
+) -> list[Labelled]:
+    """Sounds, each with its entry of `labels`. With `several`, directions may sound together."""
+    if pattern is not None:
+        raise UsageError("labels holds the directions, so leave out pattern")
+    sounds = list(inputs) if isinstance(inputs, Iterable) and not isinstance(inputs, str) else []
+    if not sounds or isinstance(sounds[-1], Number) or not isinstance(labels, Iterable):
+        raise UsageError("give inputs as a list of (samples, rate_hz), and labels as a list just as long")
+    if len(entries := list(labels)) != len(sounds):
+        raise UsageError(f"labels has {len(entries)} entries for {len(sounds)} inputs; give one for each")
+    recordings = []
+    for n, (sound, entry) in enumerate(zip(map(checked_sound, sounds), entries, strict=True)):
+        path, samples = (f"inputs[{n}]", sound) if isinstance(sound, tuple) else (os.fspath(sound), None)
+        own = sorted(_labels(entry, f"labels[{n}]", path, clockwise), key=lambda label: label.span_s[0])
+        if not several and any(conflicts(own)):
+            raise UsageError(f"labels[{n}]: gives two directions at once; a take has one source at a time")
+        recordings.append(Labelled(path, tuple(own), samples))
+    return recordings
+
+
+def _labels(entry: Any, name: str, path: str, clockwise: bool) -> Iterator[Label]:
+    entry = [entry] if isinstance(entry, Label) else entry
+    if isinstance(entry, Sequence) and entry and all(isinstance(each, Label) for each in entry):
+        directions = checked_directions([(x.azimuth_deg, x.elevation_deg) for x in entry], name)
+        spans = [(x.start_s, x.end_s) for x in entry]
+    else:
+        # One level deeper are several directions, which need their elevations to be told from one.
+        nested = np.asarray(entry, object).ndim == 2
+        directions = checked_directions(entry if nested else [entry], name)
+        spans = [(None, None)] * len(directions)
+    for (azimuth, elevation), (start_s, end_s) in zip(directions.tolist(), spans, strict=True):
+        label = Label(path, in_convention(azimuth, clockwise=clockwise), elevation, start_s, end_s)
+        if (start_s is None) != (end_s is None) or not 0 <= label.span_s[0] < label.span_s[1]:
+            raise UsageError(f"{name}: runs from {start_s} to {end_s}; give a start_s and a later end_s")
+        yield label
+
+
 def abridged(lines: list[str]) -> list[str]:
     """As many lines as a reader will look at, and a count of the rest."""
     return (
@@ -103,8 +162,9 @@ def check_spans(labels: Sequence[Label], duration_s: float) -> None:
         if label.end_s is not None and (
             label.span_s[0] >= duration_s or label.end_s > duration_s + OVERRUN_S
         ):
+            which = f"line {label.line}" if label.line else "a label"
             raise BinlocError(
-                f"{label.path}: lasts {duration_s:.2f} s, but line {label.line} runs from "
+                f"{label.path}: lasts {duration_s:.2f} s, but {which} runs from "
                 f"{label.start_s:g} to {label.end_s:g}. Give times in seconds from the start of the recording"
             )
 
@@ -121,7 +181,7 @@ class _Reader:
     def __call__(self, item: Labelled) -> Takes:
         steady = self.background.spectra if self.background else None
         labelled = []
-        with open_recording(item.path, self.settings, self.channels) as recording:
+        with opened(item.sound, self.settings, self.channels, item.path) as recording:
             frames = Spans(recording.spectra(), self.settings)
             for label in item.labels:
                 segments = frames.segments(*label.span_s, takes.SEGMENT_S)

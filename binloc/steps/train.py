@@ -4,7 +4,8 @@ import dataclasses
 import logging
 import os
 from collections.abc import Sequence
-from typing import Literal, NamedTuple
+from numbers import Number
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -22,12 +23,22 @@ from binloc.io.audio import Channels, checked_channels
 from binloc.io.builtin import BUILT_IN
 from binloc.io.formats import SOFA_SUFFIX
 from binloc.io.labels import label_inputs
-from binloc.io.sofa import read_sofa
 from binloc.io.source import PathLike
 from binloc.steps import remedies
-from binloc.steps.heads import labelled_responses
+from binloc.steps.heads import Head, labelled_responses, read_responses
+from binloc.steps.sounds import Sound
 from binloc.steps.summary import coverage_notes, doubts, summary
-from binloc.steps.takes import Takes, Watcher, abridged, read_takes
+from binloc.steps.takes import (
+    Directions,
+    Labelled,
+    Takes,
+    Watcher,
+    abridged,
+    by_recording,
+    only_paths,
+    read_takes,
+    with_directions,
+)
 
 # Training holds about 40 kB for each take.
 MOST_TAKES = 50_000
@@ -69,14 +80,14 @@ def training_inputs(
 
 
 def train(
-    inputs: PathLike | Sequence[PathLike] | Listing,
+    inputs: Head | Sequence[Sound] | Listing,
     *,
-    labels: PathLike | None = None,
+    labels: PathLike | Directions | None = None,
     pattern: str | None = None,
     method: str = "aligned",
     components: int | Literal["auto"] = "auto",
     seed: int = 0,
-    background: PathLike | None = None,
+    background: Sound | None = None,
     impulse_responses: bool = False,
     clockwise: bool = False,
     channels: Channels | None = None,
@@ -85,41 +96,49 @@ def train(
     scheduler: str | None = None,
     watch: Watcher | None = None,
 ) -> Model:
-    """Train on files and folders labelled by a sheet or a pattern, or on one SOFA file."""
+    """Learn a head from labelled recordings, or from its impulse responses.
+
+    inputs: files and folders; a SOFA file; `(hrirs, directions_deg, rate_hz)`; or, if `labels` is a list, a
+        list of `(samples, rate_hz)` or of files.
+    labels: a sheet, or for each input an azimuth, (azimuth, elevation), or a list of `Label` for its spans.
+    pattern: finds the directions in the files' names instead.
+    method, components, seed: the kind of model, its size, and what draws its start.
+    background: a recording of the steady noise alone.
+    impulse_responses: whether the files are such, rather than takes.
+    clockwise: whether the given azimuths grow to the right.
+    channels: the left and right ears', counted from 1.
+    settings: the rate and frames of the analysis.
+    jobs, scheduler, watch: how many recordings at a time, a Dask cluster's address, and a progress bar.
+    """
     _check_options(method, components)
-    channels = checked_channels(channels)
-    if not isinstance(inputs, Listing):
-        inputs = training_inputs(inputs, impulse_responses=impulse_responses)
-    paths, source = inputs.paths, os.fspath(labels or inputs.name)
-    from_sofa, raw = any(map(is_sofa, paths)), method != "aligned"
-    if background is not None and (from_sofa or impulse_responses):
+    channels, raw = checked_channels(channels), method != "aligned"
+    head, recordings, source = _sorted_out(inputs, labels, pattern, clockwise, impulse_responses)
+    labelled = [label for recording in recordings for label in recording.labels]
+    _check_count(len(labelled))
+    from_responses = head is not None or impulse_responses
+    if background is not None and from_responses:
         raise UsageError("--background is for recorded takes; leave it out with impulse responses")
-    if from_sofa:
-        if len(paths) > 1 or labels is not None or pattern is not None:
-            raise UsageError(_SOFA_ALONE)
+    if head is not None:
         settings = settings or Settings()
-        # A SOFA file's receivers are no recorder's channels, so the model does not remember them.
-        material = _responses(read_sofa(paths[0], clockwise=clockwise, channels=channels), settings, raw)
+        # A head's receivers are no recorder's channels, so the model does not remember them.
+        material = _responses(read_responses(head, clockwise=clockwise, channels=channels), settings, raw)
+    elif impulse_responses:
+        settings = settings or Settings()
+        material = _responses(labelled_responses(labelled, channels), settings, raw)
+        material = material._replace(names=[label.where for label in labelled], channels=channels)
     else:
-        labelled = label_inputs(paths, sheet=labels, pattern=pattern, clockwise=clockwise)
-        _check_count(len(labelled))
-        if impulse_responses:
-            settings = settings or Settings()
-            material = _responses(labelled_responses(labelled, channels), settings, raw)
-            material = material._replace(names=[label.where for label in labelled], channels=channels)
-        else:
-            read = read_takes(
-                labelled,
-                "model",
-                settings=settings,
-                channels=channels,
-                background=background,
-                raw=raw,
-                jobs=jobs,
-                scheduler=scheduler,
-                watch=watch,
-            )
-            settings, material = read.settings, _takes(read, source)
+        read = read_takes(
+            recordings,
+            "model",
+            settings=settings,
+            channels=channels,
+            background=background,
+            raw=raw,
+            jobs=jobs,
+            scheduler=scheduler,
+            watch=watch,
+        )
+        settings, material = read.settings, _takes(read, source)
 
     try:
         trained = pipeline.train(
@@ -129,13 +148,13 @@ def train(
             method=method,
             components=None if components == "auto" else components,
             seed=seed,
-            from_responses=from_sofa or impulse_responses,
+            from_responses=from_responses,
         )
     except pipeline.MirroredLabels:
         how = clockwise, channels
         remedy = (
             remedies.for_sofa(*how)
-            if from_sofa
+            if head is not None
             else remedies.for_recordings([label.path for label in labelled], *how)
         )
         raise BinlocError(f"{source}: {_MIRRORED}. {remedy}") from None
@@ -143,6 +162,33 @@ def train(
         raise BinlocError(f"{source}: {error}") from None
     _report(trained, material)
     return dataclasses.replace(trained.model, channels=material.channels)
+
+
+def _sorted_out(
+    inputs: Any, labels: PathLike | Directions | None, pattern: str | None, clockwise: bool, responses: bool
+) -> tuple[Head | None, list[Labelled], str]:
+    """A head, or else labelled recordings, and what messages call the source of their directions."""
+    if isinstance(inputs, Responses) or (
+        isinstance(inputs, tuple) and len(inputs) == 3 and isinstance(inputs[2], Number)
+    ):
+        if labels is not None or pattern is not None:
+            raise UsageError(
+                "(hrirs, directions_deg, rate_hz) holds its directions; leave out labels and pattern"
+            )
+        return inputs, [], "inputs"
+    if not (labels is None or isinstance(labels, str | os.PathLike)):
+        recordings = with_directions(inputs, labels, pattern, clockwise=clockwise, several=False)
+        if responses and any(recording.samples for recording in recordings):
+            raise UsageError("give impulse responses in arrays as inputs=(hrirs, directions_deg, rate_hz)")
+        return None, recordings, "labels"
+    if not isinstance(inputs, Listing):
+        inputs = training_inputs(only_paths(inputs), impulse_responses=responses)
+    if any(map(is_sofa, inputs.paths)):
+        if len(inputs.paths) > 1 or labels is not None or pattern is not None:
+            raise UsageError(_SOFA_ALONE)
+        return inputs.paths[0], [], inputs.name
+    labelled = label_inputs(inputs.paths, sheet=labels, pattern=pattern, clockwise=clockwise)
+    return None, by_recording(labelled), os.fspath(labels or inputs.name)
 
 
 def _check_options(method: str, components: int | str) -> None:
