@@ -6,7 +6,7 @@ import soundfile
 
 import binloc as api
 from binloc.io.labels import Label
-from binloc.steps.takes import read_takes
+from binloc.steps.takes import by_recording, read_takes
 
 
 @pytest.fixture(autouse=True)
@@ -21,7 +21,8 @@ def swapped(tmp_path, monkeypatch, scene):
 
 def test_training_reads_it_as_the_features_were_read():
     def sums(path, **options):
-        ((_, take),) = read_takes([Label(path, 30, 0)], "model", background="fan.wav", **options).labelled
+        recordings = by_recording([Label(path, 30, 0)])
+        ((_, take),) = read_takes(recordings, "model", background="fan.wav", **options).labelled
         return take.stats.weighted
 
     np.testing.assert_allclose(sums("take.h5"), sums("take.wav", channels=(2, 1)), rtol=1e-2, atol=1e-2)
@@ -37,6 +38,6 @@ def test_locating_refuses_other_channels_until_they_are_given(arc_model, sound, 
 
 def test_swapped_features_are_no_background_for_unswapped_audio(arc_model):
     with pytest.raises(api.BinlocError, match=r"background fan\.h5"):
-        read_takes([Label("take.wav", 30, 0)], "model", background="fan.h5")
+        read_takes(by_recording([Label("take.wav", 30, 0)]), "model", background="fan.h5")
     with pytest.raises(api.BinlocError, match=r"background fan\.h5"):
         api.separate("take.wav", arc_model, background="fan.h5")
