@@ -2,17 +2,20 @@
 
 import sys
 
-from binloc.batch.process import importing, prepare, stoppable
+from binloc.batch.process import Stopped, importing, prepare, stoppable
 
 
 def main() -> int:
     """Run the command line and return its exit status."""
-    with stoppable():
-        prepare()
-        with importing():
-            from binloc.cli.main import run  # After `prepare`, which has to come before numpy loads.
+    try:
+        with stoppable():
+            prepare()
+            with importing():
+                from binloc.cli.main import run  # After `prepare`, which has to come before numpy loads.
 
-        return run()
+            return run()
+    except Stopped as stopped:
+        return stopped.status
 
 
 if __name__ == "__main__":

@@ -9,6 +9,7 @@ import os
 import signal
 import sys
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
@@ -25,12 +26,14 @@ _CLEANING_UP_S = 15
 _HEAP_BLOCK_BYTES = 8 << 20
 
 
-class Stopped(SystemExit):
+class Stopped(BaseException):
     """A signal asked the process to end. As an exception, it removes temporary files on its way out."""
 
     def __init__(self, number: int) -> None:
-        self.number, self.status = signal.Signals(number), 128 + number
-        super().__init__(self.status)
+        self.status = 128 + number
+
+
+_dropped: Stopped | None = None
 
 
 def prepare() -> None:
@@ -41,7 +44,7 @@ def prepare() -> None:
     # and the semaphores that they free after a `kill -9` are no news.
     os.environ["PYTHONSAFEPATH"] = "1"
     sys.warnoptions.append("ignore:resource_tracker")
-    sys.unraisablehook = _stop_again
+    sys.unraisablehook = _catch_dropped
     # glibc returns freed memory to the system, and faults it in again for the next block of sound,
     # until it has seen one larger allocation freed. These pages are never touched.
     bytes(_HEAP_BLOCK_BYTES)
@@ -56,7 +59,7 @@ def stoppable(handler: Callable[[int, object], None] | signal.Handlers | None = 
         yield
     finally:
         for number, earlier in before.items():
-            if signal.getsignal(number) is not _already_stopping:
+            if signal.getsignal(number) is not _stop_again:
                 signal.signal(number, earlier)
 
 
@@ -75,27 +78,32 @@ def importing() -> Iterator[None]:
 
 
 def _stop(number: int, _frame: object) -> None:
-    # A second signal must not cut the cleaning up short. A timer does, if it hangs on a full pipe.
     for other in _STOP_SIGNALS:
-        signal.signal(other, _already_stopping)
-    _later(_CLEANING_UP_S, lambda: os._exit(128 + number))
+        signal.signal(other, _stop_again)
+    threading.Thread(target=_insist, args=(number,), daemon=True).start()
     raise Stopped(number)
 
 
-def _already_stopping(_number: int, _frame: object) -> None:
-    pass
+def _insist(number: int) -> None:
+    """Repeat the signal, and end the process if cleaning up hangs, as on a full pipe."""
+    for _ in range(_CLEANING_UP_S * 100):
+        time.sleep(0.01)
+        _thread.interrupt_main(signal.Signals(number))
+    os._exit(128 + number)
 
 
-def _stop_again(lost: "sys.UnraisableHookArgs") -> None:
-    """Python drops an exception raised in a finalizer, and h5py runs many: raise it again a moment later."""
-    if isinstance(stopped := lost.exc_value, Stopped):
-        signal.signal(stopped.number, _stop)
-        _later(0.01, lambda: _thread.interrupt_main(stopped.number))
+def _stop_again(_number: int, _frame: object) -> None:
+    """A second signal must not cut the cleaning up short, so it acts only if the first was dropped."""
+    global _dropped
+    stopped, _dropped = _dropped, None
+    if stopped:
+        raise stopped
+
+
+def _catch_dropped(lost: "sys.UnraisableHookArgs") -> None:
+    """Python drops an exception raised in a finalizer, and h5py runs many."""
+    global _dropped
+    if isinstance(lost.exc_value, Stopped):
+        _dropped = lost.exc_value
     else:
         sys.__unraisablehook__(lost)
-
-
-def _later(seconds: float, action: Callable[[], object]) -> None:
-    timer = threading.Timer(seconds, action)
-    timer.daemon = True
-    timer.start()

@@ -17,6 +17,7 @@ from contextlib import contextmanager
 from logging.handlers import QueueHandler
 from multiprocessing.connection import Connection, wait
 from multiprocessing.context import SpawnContext, SpawnProcess
+from multiprocessing.sharedctypes import RawArray
 from types import ModuleType
 from typing import Any, NamedTuple
 
@@ -48,7 +49,7 @@ class Pool:
     """Processes that each receive a pickled job once, and run it in `folder` with one BLAS thread."""
 
     def __init__(self, job: bytes, folder: str, workers: int) -> None:
-        self._setup, self._workers = (job, folder), min(workers, _MOST_WORKERS)
+        self._job, self._folder, self._workers = job, folder, min(workers, _MOST_WORKERS)
         self._executor: ProcessPoolExecutor | None = None
 
     def window(self) -> int:
@@ -60,9 +61,15 @@ class Pool:
             # Workers watch this pipe, which closes however the batch or this process ends.
             theirs, ours = multiprocessing.Pipe(duplex=False)
             self._dismiss = weakref.finalize(self, ours.close)
-            self._executor = ProcessPoolExecutor(self._workers, _Context(), _start, (*self._setup, theirs))
+            # In shared memory, or each worker would have to start and read it before the next could.
+            job = RawArray("c", len(self._job))
+            memoryview(job).cast("B")[:] = self._job
+            self._executor = ProcessPoolExecutor(
+                self._workers, _Context(), _start, (job, self._folder, theirs)
+            )
         try:
-            return self._executor.submit(_work, group)
+            with _holding_ctrl_c():
+                return self._executor.submit(_work, group)
         except BrokenExecutor as error:
             # In its turn, after the results that came before.
             failed: Future[Report] = Future()
@@ -100,6 +107,18 @@ class _Process(SpawnProcess):
                 sys.modules["__main__"], caller.daemon = before
 
 
+@contextmanager
+def _holding_ctrl_c() -> Iterator[None]:
+    """Where the system can. Workers started meanwhile hold it too, before `_start` can ignore it."""
+    mask = getattr(signal, "pthread_sigmask", None)
+    before = mask and mask(signal.SIG_BLOCK, [signal.SIGINT])
+    try:
+        yield
+    finally:
+        if mask:
+            mask(signal.SIG_SETMASK, before)
+
+
 class _Context(SpawnContext):
     """Not forking, which would copy the caller's BLAS threads and held locks."""
 
@@ -111,7 +130,7 @@ _job: Callable[[], Callable[[Any], Iterable[Any]]]
 _busy, _dismissed = threading.Lock(), threading.Event()
 
 
-def _start(job: bytes, folder: str, lifeline: Connection) -> None:
+def _start(job: Any, folder: str, lifeline: Connection) -> None:
     global _job
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches workers too, but is the parent's to act on.
     signal.signal(signal.SIGTERM, signal.SIG_DFL)  # Workers are ended by it, even if the parent ignores it.

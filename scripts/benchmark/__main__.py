@@ -2,11 +2,12 @@
 
 import argparse
 import os
+import sys
 import tempfile
 from importlib.util import find_spec
 from pathlib import Path
 
-from binloc.batch.process import prepare, stoppable
+from binloc.batch.process import Stopped, prepare, stoppable
 
 
 def main() -> None:
@@ -58,5 +59,8 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    with stoppable():
-        main()
+    try:
+        with stoppable():
+            main()
+    except Stopped as stopped:
+        sys.exit(stopped.status)
