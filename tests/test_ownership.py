@@ -38,6 +38,7 @@ TYPED = {
     "sheet.csv": b"file,azimuth,elevation\ntake.wav,30,0\n",
     "of-ours.csv": b"file,azimuth,elevation\nmade.wav,0,0\n",
     "take.csv": b"file,azimuth,elevation\ntake.wav,30,0\n",
+    "remarks.csv": b"file,azimuth,elevation,remark\naz+000.0_el+00.0.wav,0,0,hums\n",
     "german.csv": b"Datei;Winkel\na.wav;30\n",
     "annotated.csv": b"file,start,end,source,azimuth,elevation,radius,lateral,level,note,who\n",
     "config.json": b'{"file": "a.wav", "azimuth": 3}\n',

@@ -55,7 +55,7 @@ def _hdf5(kind: str) -> Kind:
 def _is_rendered_sheet(path: Path) -> bool:
     """People write sheets just like ours, so one is known by the sounds that it labels."""
     with path.open(encoding="utf-8", errors="surrogateescape") as rows:
-        if not rows.readline(_END_BYTES).startswith("file,azimuth"):
+        if not re.fullmatch(r"file,azimuth( \(deg\))?,elevation(,start,end)?\n", rows.readline(_END_BYTES)):
             return False
         names = {row.partition(",")[0].strip('"').removeprefix("./") for row in rows}
     return all(
@@ -69,10 +69,10 @@ def _is_rendered_sheet(path: Path) -> bool:
 
 
 _is_table = _marked(
-    rb"file,start,end,[\w,]+,radius,[\w,]+,note(,output)?\n",
+    rb"file,start,end,[\w,]+,radius,[\w,]+,note(,output)?\r?\n",
     rb'\{"file": "[^\n]*", "start": [^\n]*, "lateral": [^\n]*, "modes": ',
     rb'\{"sources": \d+, "missed": ',
-    rb"sources +\d+\nmissed +\d+\nextra answers ",
+    rb"sources +\d+\s+missed +\d+\s+extra answers ",
 )
 # Stereo floats, with just the chunks that `wav_writer` lays out.
 _is_sound = _marked(
