@@ -7,82 +7,23 @@ from dataclasses import fields, replace
 
 import numpy as np
 import pytest
+from gllim_cases import (
+    DEGENERATE,
+    NOISES,
+    WEIGHTINGS,
+    assert_close,
+    dense_posterior,
+    dense_terms,
+    noise_of,
+    random_model,
+    sample,
+    weigh,
+)
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.special import logsumexp, softmax
-from scipy.stats import multivariate_normal, norm
 
-from binloc.gllim import Gllim, Observations, e_step, fit, kmeans, m_step
-
-NOISES = ["shared", "component"]
-WEIGHTINGS = ["none", "nan", "rows", "entries"]
-
-
-def random_model(rng, noise="shared", components=3, cues=7, size=2, spread=1.0):
-    roots = rng.normal(size=(components, size, size)) * 0.5
-    return Gllim(
-        np.log(rng.dirichlet(np.full(components, 8.0))),
-        rng.normal(size=(components, size)) * spread + 1,
-        roots @ roots.mT + 0.2 * np.eye(size),
-        rng.normal(size=(components, cues, size)),
-        rng.normal(size=(components, cues)) + 3,
-        rng.uniform(0.5, 3, cues if noise == "shared" else (components, cues)),
-    )
-
-
-def noise_of(model):
-    return np.broadcast_to(model.noise, model.intercepts.shape)
-
-
-def sample(rng, model, count):
-    k = rng.choice(len(model.centres), count, p=np.exp(model.log_weights))
-    steps = rng.normal(size=(count, model.centres.shape[1], 1))
-    x = model.centres[k] + (np.linalg.cholesky(model.covariances)[k] @ steps)[..., 0]
-    y = (model.slopes[k] @ x[..., None])[..., 0] + model.intercepts[k]
-    return x, y + rng.normal(size=y.shape) * np.sqrt(noise_of(model)[k]), k
-
-
-def weigh(rng, y, weighting):
-    """y with its gaps, the weights to pass, and the (N, D) weights that those stand for."""
-    if weighting == "none":
-        return y, None, np.ones(y.shape)
-    shape = (len(y), 1) if weighting == "rows" else y.shape
-    full = np.broadcast_to(rng.uniform(0.2, 4, shape) * (rng.random(shape) > 0.25), y.shape)
-    y = np.where(full > 0, y, np.nan)
-    if weighting == "nan":
-        return y, None, (full > 0) * 1.0
-    return y, full[:, 0] if weighting == "rows" else full, full
-
-
-def dense_terms(model, x, y, weights):
-    """log p(x, k) and log p(y | x, k), each (N, K), and the (K, N, D) predictions."""
-    x = np.broadcast_to(x, (len(model.centres), *x.shape[-2:]))
-    regions = zip(x, model.centres, model.covariances, strict=True)
-    prior = np.stack([multivariate_normal(c, g).logpdf(points) for points, c, g in regions], axis=-1)
-    means = x @ model.slopes.mT + model.intercepts[:, None]
-    spread = np.sqrt(noise_of(model)[:, None] / np.where(weights > 0, weights, 1))
-    cues = np.where(weights > 0, norm.logpdf(y, means, spread), 0).sum(axis=-1)
-    return prior + model.log_weights, cues.T, means
-
-
-def dense_posterior(model, y, variances):
-    """Condition each joint Gaussian on the entries of y that are not NaN, given their (K, D) variances."""
-    heard = ~np.isnan(y)
-    logs, means, covariances = [], [], []
-    for k, (centre, region) in enumerate(zip(model.centres, model.covariances, strict=True)):
-        slopes = model.slopes[k, heard]
-        expected = slopes @ centre + model.intercepts[k, heard]
-        total = np.diag(variances[k, heard]) + slopes @ region @ slopes.T
-        gain = region @ slopes.T @ np.linalg.inv(total)
-        logs.append(multivariate_normal(expected, total).logpdf(y[heard]) if heard.any() else 0)
-        means.append(centre + gain @ (y[heard] - expected))
-        covariances.append(region - gain @ slopes @ region)
-    logs = model.log_weights + logs
-    return logs - logsumexp(logs), np.array(means), np.array(covariances)
-
-
-def assert_close(actual, expected, tolerance=1e-8):
-    np.testing.assert_allclose(actual, expected, rtol=tolerance, atol=tolerance, equal_nan=False)
+from binloc.gllim import Mixture, Observations, e_step, fit, kmeans, m_step
 
 
 @pytest.fixture
@@ -155,12 +96,40 @@ def test_posterior_matches_numerical_integration(rng, noise):
     assert_close(posterior.mean()[0], mass @ grid, 1e-6)
 
 
+@given(seed=st.integers(0, 1000), size=st.integers(1, 2))
+def test_the_mode_is_at_least_as_high_as_any_point_of_a_grid(seed, size):
+    rng = np.random.default_rng(seed)
+    model = random_model(rng, components=6, cues=1, size=size, spread=1.5)
+    posterior = model.posterior(sample(rng, model, 3)[1])
+    grid = np.stack(np.meshgrid(*[np.linspace(-5, 7, 100)] * size), axis=-1).reshape(-1, size)
+    for n, mode in enumerate(posterior.mode()):
+        single = Mixture(*(part[[n]] for part in posterior))
+        nearby = mode + 1e-3 * rng.normal(size=(20, size))
+        assert single.log_density(mode[None]) >= single.log_density(np.vstack([grid, nearby])).max() - 1e-9
+
+
+def test_low_components_that_overlap_can_make_the_mode():
+    means = np.array([[[-9.0], [4.5], [5.5]]])
+    mixture = Mixture(np.log([[0.4, 0.3, 0.3]]), means, np.ones((1, 3, 1, 1)))
+    assert_close(mixture.mode(), [[5]], 1e-5)
+
+
+def test_one_coordinate_needs_no_axis_of_its_own(rng):
+    x, y, _ = sample(rng, random_model(rng, size=1), 80)
+    flat, column = (fit(points, y, 3).model for points in (x[:, 0], x))
+    assert np.array_equal(flat.predict(x[:, 0]), column.predict(x))
+    assert np.array_equal(flat.log_density(x[:, 0], y), column.log_density(x, y))
+    assert np.array_equal(flat.posterior(y).log_density(x[:, 0]), column.posterior(y).log_density(x))
+    with pytest.raises(ValueError, match=r"x must have shape \(N, 2\).*not \(2,\)"):
+        random_model(rng).predict(np.zeros(2))
+
+
 def test_a_batch_of_mixtures_takes_one_point_each(rng):
     model = random_model(rng)
     x, y, _ = sample(rng, model, 4)
     singly = [model.posterior(y[[n]]).log_density(x[[n]])[0] for n in range(4)]
     assert_close(model.posterior(y).log_density(x), singly)
-    assert model.posterior(y[:0]).mean().shape == (0, 2)
+    assert model.posterior(y[:0]).mean().shape == model.posterior(y[:0]).mode().shape == (0, 2)
 
 
 @pytest.mark.parametrize(("components", "gather"), [(3, False), (40, False), (40, True)])
@@ -297,24 +266,6 @@ def test_float32_survives_large_offsets(rng, weighting):
     assert_close(single.posterior(y, weights).mean() - 1e4, double.posterior(y - 1e5, weights).mean(), 0.01)
 
 
-DEGENERATE = {
-    "collinear": lambda x, y: (x[:, :1] * [1, -2], y),
-    "collinear and vast": lambda x, y: (x[:, :1] * [1e6, -2e6], y),
-    "duplicates": lambda x, y: (np.tile(x[:3], (10, 1)), np.tile(y[:3], (10, 1))),
-    "one place": lambda x, y: (np.full_like(x, 0.1), y),
-    "fewer points than components": lambda x, y: (x[:4], y[:4]),
-    "one point": lambda x, y: (x[:1], y[:1]),
-    "one cue": lambda x, y: (x, y[:, :1]),
-    "a constant cue": lambda x, y: (x, np.where(np.arange(7) == 2, 0.1, y)),
-    "all cues zero": lambda x, y: (x, 0 * y),
-    "no noise": lambda x, y: (x, x @ y[:2]),
-    "a cue never heard": lambda x, y: (x, np.where(np.arange(7) == 2, np.nan, y)),
-    "nothing heard": lambda x, y: (x, y * np.nan),
-    "large offset": lambda x, y: (x, y + 1e12),
-    "tiny cues": lambda x, y: (x, y * 1e-20),
-}
-
-
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize("noise", NOISES)
 @pytest.mark.parametrize("case", DEGENERATE)
@@ -328,6 +279,7 @@ def test_degenerate_data_give_finite_answers(rng, case, noise, dtype):
         posterior = model.posterior(y, weights)
         answers = [result.objective, model.predict(fresh_x), model.log_density(x, y, weights), *posterior]
         answers += [posterior.log_density(x), model.posterior(fresh_y[:, : y.shape[1]].astype(dtype)).mean()]
+        assert np.isfinite(posterior.mode()).all()
         assert all(np.isfinite(answer).all() for answer in answers)
         assert (np.diff(result.objective) >= 0).all()
         assert_close(result.responsibilities.sum(axis=1), 1, 1e-6)

@@ -8,8 +8,9 @@ The M step is its exact maximiser under the floors on Gamma and Sigma, which is 
 penalty is tempered along with the cues so that the M step does not depend on `temper`.
 """
 
+from collections.abc import Iterator
 from math import inf
-from typing import NamedTuple
+from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -23,7 +24,15 @@ from binloc.gllim.algebra import (
     probabilities,
     product,
 )
-from binloc.gllim.inputs import Observations, coordinates, non_negative, regressors, spreads
+from binloc.gllim.inputs import (
+    Observations,
+    check_non_negative,
+    check_positive,
+    coordinates,
+    non_negative,
+    regressors,
+    spreads,
+)
 from binloc.gllim.model import Gllim, rise
 
 # The least variance of a component's region, by default, as a share of each coordinate's variance. Larger
@@ -57,11 +66,13 @@ CALL_COST = 100_000
 # EM goes on to refine the clusters of k-means, so further rounds would cost more than they gain.
 LLOYD_ROUNDS = 10
 
+Model = TypeVar("Model")
 
-class Fit(NamedTuple):
+
+class Fit(NamedTuple, Generic[Model]):
     """A model, and how EM arrived at it."""
 
-    model: Gllim
+    model: Model
     responsibilities: np.ndarray  # (N, K) under `model`, tempered
     objective: np.ndarray  # (iterations,) per observation, after each iteration
     converged: bool
@@ -69,6 +80,16 @@ class Fit(NamedTuple):
     @property
     def iterations(self) -> int:
         return len(self.objective)
+
+
+class Regions(NamedTuple):
+    """The half of an M step that needs no cues, and what the regression takes from it."""
+
+    log_weights: np.ndarray  # (K,)
+    centres: np.ndarray  # (K, L)
+    covariances: np.ndarray  # (K, L, L)
+    offsets: np.ndarray  # (L, K, N) x - c_k
+    ridges: np.ndarray  # (L,), above zero
 
 
 def fit(
@@ -86,34 +107,53 @@ def fit(
     max_iterations: int = 100,
     tolerance: float = 1e-4,
     seed: int = 0,
-) -> Fit:
-    """Learn `components` affine maps from x, (N, L) or (K, N, L), to y (N, D).
+) -> Fit[Gllim]:
+    """Learn `components` affine maps from x, (N,), (N, L) or (K, N, L), to y (N, D).
 
     `Observations` describes y and `weights`, and `m_step` and `e_step` the settings. EM starts from
     `responsibilities` (N, K), or else from `kmeans` with `seed`. It has converged once an iteration raises
     the objective by no more than `tolerance`. The model always has K components, some of which may be empty.
     """
-    _check_positive(components=components, max_iterations=max_iterations)
-    _check_non_negative(tolerance=tolerance)
     seen = Observations(y, weights)
-    coordinates(x, components, seen.count)
-    if responsibilities is None:
-        responsibilities = kmeans(x, components, seed=seed)
-    shares = non_negative("responsibilities", responsibilities, (seen.count, components))
 
+    def iterate(shares: np.ndarray) -> Iterator[tuple[Gllim, np.ndarray, float]]:
+        while True:
+            model = m_step(
+                x,
+                seen,
+                shares,
+                noise=noise,
+                covariance_floor=covariance_floor,
+                noise_floor=noise_floor,
+                ridge=ridge,
+            )
+            shares, value = e_step(model, x, seen, temper=temper, ridge=ridge)
+            yield model, shares, value
+
+    start = first_responsibilities(x, seen.count, components, responsibilities, seed)
+    return converge(iterate(start), max_iterations, tolerance)
+
+
+def first_responsibilities(
+    x: np.ndarray, count: int, components: int, given: np.ndarray | None, seed: int
+) -> np.ndarray:
+    """Where EM starts, (N, K), having checked that x holds `count` points."""
+    check_positive(components=components)
+    coordinates(x, components, count)
+    start = kmeans(x, components, seed=seed) if given is None else given
+    return non_negative("responsibilities", start, (count, components))
+
+
+def converge(
+    iterations: Iterator[tuple[Model, np.ndarray, float]], max_iterations: int, tolerance: float
+) -> Fit[Model]:
+    """Follow iterations, each a model with its responsibilities and objective, until they stop gaining."""
+    check_positive(max_iterations=max_iterations)
+    check_non_negative(tolerance=tolerance)
     objective: list[float] = []
     converged = False
     while not converged and len(objective) < max_iterations:
-        candidate = m_step(
-            x,
-            seen,
-            shares,
-            noise=noise,
-            covariance_floor=covariance_floor,
-            noise_floor=noise_floor,
-            ridge=ridge,
-        )
-        candidate_shares, value = e_step(candidate, x, seen, temper=temper, ridge=ridge)
+        candidate, candidate_shares, value = next(iterations)
         gain = value - objective[-1] if objective else inf
         converged = gain <= tolerance
         # Only rounding can make a step lose, and then the model before it is the answer.
@@ -131,15 +171,15 @@ def e_step(
     `temper` scales the cues' log-likelihood. Below 1 it softens the assignments, which many correlated cues
     would make hard; at 0 they depend on x alone. `ridge` affects only the objective.
     """
-    _check_non_negative(temper=temper)
-    _check_positive(observations=seen.count)
+    check_non_negative(temper=temper)
+    check_positive(observations=seen.count)
     if seen.cues != model.slopes.shape[1]:
         raise ValueError(f"y has {seen.cues} cues, but the model has {model.slopes.shape[1]}")
     offsets = model.offsets(x, seen.count)
     tables = model.likelihood(seen.origin)
     logs = model.log_prior(offsets) + temper * tables.log_density(offsets, seen)
     totals = log_sum(logs)
-    penalty = 0.5 * temper * _ridges(ridge, offsets) @ tables.slope_cost()
+    penalty = 0.5 * temper * slope_ridges(ridge, offsets) @ tables.slope_cost()
     return probabilities(logs - totals).T, float(totals.sum() - penalty) / seen.count
 
 
@@ -159,50 +199,67 @@ def m_step(
     pulls the slopes toward zero, both in units of x squared; by default they follow each coordinate's
     variance. `noise_floor` is a share of each cue's variance.
     """
-    if noise not in ("shared", "component"):
-        raise ValueError(f"noise must be 'shared' or 'component', not {noise!r}")
-    _check_positive(noise_floor=noise_floor, observations=seen.count, cues=seen.cues)
-    shares = _shares(responsibilities, seen.count)
-    points = coordinates(x, len(shares), seen.count)
+    check_positive(observations=seen.count, cues=seen.cues)
+    shares = normalised(responsibilities, seen.count)
+    regions = fit_regions(coordinates(x, len(shares), seen.count), shares, covariance_floor, ridge)
+    shares = shares.astype(seen.dtype, copy=False)
+    theta, explained = _regress(regions.offsets, seen, shares, regions.ridges)
+    return assemble(regions, theta, seen.origin, fit_noise(seen, shares, explained, noise, noise_floor))
+
+
+def fit_regions(
+    points: np.ndarray, shares: np.ndarray, covariance_floor: float | None, ridge: float | None
+) -> Regions:
+    """pi, c and Gamma, from points (L, K, N) and `normalised` responsibilities."""
     if covariance_floor is None:
         floor, units = COVARIANCE_FLOOR_SHARE, spreads(points)
     else:
-        _check_positive(covariance_floor=covariance_floor)
+        check_positive(covariance_floor=covariance_floor)
         floor, units = covariance_floor, np.ones(len(points))
 
     mass = shares.sum(axis=1)
-    log_weights = np.log(mass / seen.count, out=np.full_like(mass, EMPTY_LOG_WEIGHT), where=mass > 0)
+    log_weights = np.log(mass / shares.shape[1], out=np.full_like(mass, EMPTY_LOG_WEIGHT), where=mass > 0)
     averaging = shares / np.where(mass > 0, mass, 1)[:, None]
     centres = np.vecdot(points, averaging).T
     offsets = points - centres.T[:, :, None]
     scale = np.outer(np.sqrt(units), np.sqrt(units))
     covariances = _floored(np.vecdot((offsets * averaging)[:, None], offsets).T / scale, floor) * scale
+    ridges = np.maximum(slope_ridges(ridge, points), LEAST_RIDGE_SHARE * floor * units)
+    return Regions(log_weights, centres, covariances, offsets, ridges)
 
-    shares = shares.astype(seen.dtype, copy=False)
-    ridges = np.maximum(_ridges(ridge, points), LEAST_RIDGE_SHARE * floor * units)
-    theta, explained = _regress(offsets, seen, shares, ridges)
-    slopes = theta[1:].transpose(1, 2, 0)
-    intercepts = theta[0] + (seen.origin - rise(slopes, centres))
 
+def fit_noise(
+    seen: Observations, shares: np.ndarray, explained: np.ndarray, noise: str, noise_floor: float
+) -> np.ndarray:
+    """Sigma, from what is left of the cues' squares once the regression has `explained` (K, D) of them."""
+    if noise not in ("shared", "component"):
+        raise ValueError(f"noise must be 'shared' or 'component', not {noise!r}")
+    check_positive(noise_floor=noise_floor)
     if noise == "shared":
         residual, heard = seen.total_squares - explained.sum(axis=0, dtype=np.float64), seen.total_heard
     else:
         residual, heard = _sums(shares[None], seen.squares)[0] - explained, _sums(shares[None], seen.heard)[0]
     # Where a cue was never heard any noise fits, and a broad one claims the least.
     variances = np.where(heard > 0, residual / np.where(heard > 0, heard, 1), seen.variances)
-    variances = np.maximum(variances, noise_floor * seen.variances)
-    return Gllim(log_weights, centres, covariances, slopes, intercepts, variances)
+    return np.maximum(variances, noise_floor * seen.variances)
 
 
-def _ridges(ridge: float | None, points: np.ndarray) -> np.ndarray:
+def assemble(regions: Regions, theta: np.ndarray, origin: np.ndarray, noise: np.ndarray) -> Gllim:
+    """The model whose component k predicts origin + theta_k . (1, x - c_k), for theta (1 + L, K, D)."""
+    slopes = theta[1:].transpose(1, 2, 0)
+    intercepts = theta[0] + (origin - rise(slopes, regions.centres))
+    return Gllim(regions.log_weights, regions.centres, regions.covariances, slopes, intercepts, noise)
+
+
+def slope_ridges(ridge: float | None, points: np.ndarray) -> np.ndarray:
     """The ridge (L,) on each coordinate's slopes, from points (L, K, N) with any origin."""
     if ridge is None:
         return RIDGE_SHARE * spreads(points)
-    _check_non_negative(ridge=ridge)
+    check_non_negative(ridge=ridge)
     return np.full(len(points), ridge)
 
 
-def _shares(responsibilities: np.ndarray, count: int) -> np.ndarray:
+def normalised(responsibilities: np.ndarray, count: int) -> np.ndarray:
     """Checked and normalised responsibilities, as float64 (K, N)."""
     given = non_negative("responsibilities", responsibilities, (count, "K"))
     shares = np.array(given.T, np.float64, order="C")
@@ -248,18 +305,6 @@ def _sums(terms: np.ndarray, table: np.ndarray) -> np.ndarray:
     for k, rows in enumerate(map(np.flatnonzero, members)):
         sums[:, k] = terms[:, k, rows] @ table[rows]
     return sums
-
-
-def _check_positive(**settings: float) -> None:
-    for name, value in settings.items():
-        if not 0 < value < inf:
-            raise ValueError(f"{name} must be finite and above zero, not {value}")
-
-
-def _check_non_negative(**settings: float) -> None:
-    for name, value in settings.items():
-        if not 0 <= value < inf:
-            raise ValueError(f"{name} must be finite and not negative, not {value}")
 
 
 def kmeans(x: np.ndarray, components: int, *, seed: int = 0) -> np.ndarray:

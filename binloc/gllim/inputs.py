@@ -1,6 +1,7 @@
 """Check the caller's arrays, and put them in the form that the matrix products need."""
 
 from functools import cached_property
+from math import inf
 
 import numpy as np
 
@@ -42,9 +43,27 @@ def non_negative(name: str, values: np.ndarray, *shapes: tuple[int | str, ...]) 
     return array
 
 
+def check_positive(**settings: float) -> None:
+    for name, value in settings.items():
+        if not 0 < value < inf:
+            raise ValueError(f"{name} must be finite and above zero, not {value}")
+
+
+def check_non_negative(**settings: float) -> None:
+    for name, value in settings.items():
+        if not 0 <= value < inf:
+            raise ValueError(f"{name} must be finite and not negative, not {value}")
+
+
+def columns(x: np.ndarray, size: int | str = "L") -> np.ndarray:
+    """Points (N,) as (N, 1), unless more coordinates are expected. Other shapes are left alone."""
+    x = np.asarray(x)
+    return x[:, None] if x.ndim == 1 and size in (1, "L") else x
+
+
 def coordinates(x: np.ndarray, components: int, count: int | str = "N", size: int | str = "L") -> np.ndarray:
-    """Points (N, L) or (K, N, L), as float64 (L, 1, N) or (L, K, N)."""
-    x = finite("x", x, (count, size), (components, count, size))
+    """Points (N,), (N, L) or (K, N, L), as float64 (L, 1, N) or (L, K, N)."""
+    x = finite("x", columns(x, size), (count, size), (components, count, size))
     if not x.shape[-1]:
         raise ValueError("x must have at least one coordinate")
     return np.ascontiguousarray((x if x.ndim == 3 else x[None]).transpose(2, 0, 1), np.float64)
@@ -103,8 +122,21 @@ class Observations:
             total = self.weights.sum(axis=0, dtype=np.float64)
             origin = self._weigh(y).sum(axis=0, dtype=np.float64) / np.where(total > 0, total, 1)
         self.origin = origin.astype(y.dtype, copy=False)
-        self._deviations = y - self.origin
-        self.weighted = self._weigh(self._deviations)
+        self.deviations = y - self.origin
+        self.weighted = self._weigh(self.deviations)
+
+    def select(self, rows: np.ndarray) -> "Observations":
+        """The observations at the indices `rows`, about the same origin."""
+        weights = self.weights[rows] if self.weights.shape[1] > 1 else self.weights[rows, 0]
+        part = Observations(self.deviations[rows], None if self.uniform else weights, origin=0 * self.origin)
+        part.origin = self.origin
+        return part
+
+    def checked_scatter(self, scatter: np.ndarray) -> np.ndarray:
+        """`scatter` (N, D) in the type of the cues, and zero where they are missing."""
+        shape = self.weighted.shape
+        scatter = np.where(self.heard > 0, floats("scatter", scatter, shape), 0)
+        return non_negative("scatter", scatter, shape).astype(self.dtype, copy=False)
 
     def _weigh(self, values: np.ndarray) -> np.ndarray:
         return values if self.uniform else values * self.weights
@@ -112,7 +144,7 @@ class Observations:
     @cached_property
     def squares(self) -> np.ndarray:
         """Weighted squared deviations, (N, D)."""
-        return self.weighted * self._deviations
+        return self.weighted * self.deviations
 
     @cached_property
     def total_squares(self) -> np.ndarray:

@@ -8,11 +8,16 @@ from typing import NamedTuple
 import numpy as np
 
 from binloc.gllim.algebra import NEGLIGIBLE_PROBABILITY, Factors, dot, log_sum, pairs, probabilities, triangle
-from binloc.gllim.inputs import Observations, coordinates, finite, floats, non_negative, regressors
+from binloc.gllim.inputs import Observations, columns, coordinates, finite, floats, regressors
 from binloc.gllim.likelihood import Likelihood
 
 # `predict` works on tiles of points. Smaller tiles meet fewer components, and cost more Python calls.
 TILE_POINTS = 96
+
+# The climb to a mode ends when a step raises the log density by less than this, which near a Gaussian peak
+# is a step of about a millionth of its width. Only a nearly flat top takes the most steps.
+MODE_TOLERANCE = 1e-12
+MOST_MODE_STEPS = 500
 
 
 class Mixture(NamedTuple):
@@ -25,6 +30,21 @@ class Mixture(NamedTuple):
     def mean(self) -> np.ndarray:
         """E[x | y], (N, L). It has a meaning only where the components share their coordinates."""
         return np.einsum("nk,nkl->nl", probabilities(self.log_weights), self.means)
+
+    def mode(self) -> np.ndarray:
+        """The x of greatest density, (N, L). Like `mean`, it needs coordinates that the components share."""
+        count, components, size = self.means.shape
+        precisions = np.linalg.inv(self.covariances)
+        heights = self.log_weights + 0.5 * np.linalg.slogdet(precisions).logabsdet
+        # Some component gives 1 / K of the density at the mode. Climb from each that is tall enough to.
+        tall = heights >= heights.max(axis=1, keepdims=True) - np.log(components)
+        modes, best = np.empty((count, size)), np.full(count, -np.inf)
+        for k in np.flatnonzero(tall.any(axis=0)):
+            rows = np.flatnonzero(tall[:, k])
+            x, reached = _climb(self.means[rows, k], heights[rows], self.means[rows], precisions[rows])
+            higher = reached > best[rows]
+            modes[rows[higher]], best[rows[higher]] = x[higher], reached[higher]
+        return modes
 
     def log_density(self, x: np.ndarray) -> np.ndarray:
         """log p(x | y), (N,), at one point for each mixture. A single mixture takes any number of points."""
@@ -39,7 +59,7 @@ class Gllim:
     """K affine maps from x to y, each with a Gaussian region of x where it holds.
 
     Tables derived from the arrays are cached, so change a model with `dataclasses.replace`, never in place.
-    Every x is (N, L), or (K, N, L) in each component's own coordinates.
+    Every x is (N, L), or (K, N, L) in each component's own coordinates. If L is 1, it may be (N,).
     """
 
     log_weights: np.ndarray  # (K,) log pi
@@ -81,7 +101,8 @@ class Gllim:
         largest, which is much quicker when K is large.
         """
         tables = self._tables(self.slopes.dtype)
-        if np.ndim(x) == 2:
+        x = columns(x, self.centres.shape[1])
+        if x.ndim == 2:
             x = finite("x", x, ("N", self.centres.shape[1])).astype(np.float64)
             log_heights = self.log_weights - 0.5 * self._regions.log_determinant()[:, 0]
             precisions = self._precisions[..., 0].T
@@ -107,9 +128,7 @@ class Gllim:
         """
         seen, tables = self._observe(y, weights)
         if scatter is not None:
-            shape = seen.weighted.shape
-            scatter = np.where(seen.heard > 0, floats("scatter", scatter, shape), 0)
-            scatter = non_negative("scatter", scatter, shape).astype(seen.dtype, copy=False)
+            scatter = seen.checked_scatter(scatter)
 
         linear, gram = tables.linear(seen).astype(np.float64), tables.gram(seen)
         size = self.centres.shape[1]
@@ -144,7 +163,7 @@ class Gllim:
 
     def likelihood(self, origin: np.ndarray) -> Likelihood:
         """The tables for cues that are measured from `origin`."""
-        return Likelihood(self._levels, self.slopes, self.noise, origin)
+        return Likelihood(self.levels, self.slopes, self.noise, origin)
 
     def _log_gates(self, offsets: np.ndarray) -> np.ndarray:
         logs = self.log_prior(offsets)
@@ -158,7 +177,7 @@ class Gllim:
     def _tables(self, dtype: np.dtype) -> Likelihood:
         if dtype not in self._tables_by_type:
             shares = probabilities(self.log_weights - log_sum(self.log_weights[:, None]))
-            self._tables_by_type[dtype] = self.likelihood((shares @ self._levels).astype(dtype))
+            self._tables_by_type[dtype] = self.likelihood((shares @ self.levels).astype(dtype))
         return self._tables_by_type[dtype]
 
     @cached_property
@@ -166,7 +185,8 @@ class Gllim:
         return {}
 
     @cached_property
-    def _levels(self) -> np.ndarray:
+    def levels(self) -> np.ndarray:
+        """A_k c_k + b_k, (K, D): the cues that each component predicts at its centre."""
         return self.intercepts + rise(self.slopes, self.centres)
 
     @cached_property
@@ -181,6 +201,29 @@ class Gllim:
 def rise(slopes: np.ndarray, centres: np.ndarray) -> np.ndarray:
     """A_k c_k, (K, D). It is float64 because it cancels against the intercept when x is far from zero."""
     return dot(slopes.transpose(2, 0, 1), centres.T[:, :, None].astype(np.float64))
+
+
+def _climb(
+    start: np.ndarray, heights: np.ndarray, means: np.ndarray, precisions: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The peak (N, L) of each mixture uphill of `start`, and its log density up to a constant.
+
+    Each step is x <- (sum_k p(k | x) V_k^-1)^-1 sum_k p(k | x) V_k^-1 mu_k, an EM step, so it never descends.
+    """
+    x, reached, rows = start.copy(), np.full(len(start), -np.inf), np.arange(len(start))
+    for _ in range(MOST_MODE_STEPS):
+        offsets = means[rows] - x[rows, None]
+        pulls = np.einsum("nkij,nkj->nki", precisions[rows], offsets)
+        logs = (heights[rows] - 0.5 * np.vecdot(offsets, pulls)).T
+        totals = log_sum(logs)
+        shares = probabilities(logs - totals)
+        curvature = np.einsum("kn,nkij->nij", shares, precisions[rows])
+        x[rows] += np.linalg.solve(curvature, np.einsum("kn,nki->ni", shares, pulls)[..., None])[..., 0]
+        rising = totals > reached[rows] + MODE_TOLERANCE
+        reached[rows] = totals
+        if not len(rows := rows[rising]):
+            break
+    return x, reached
 
 
 def _blend(
