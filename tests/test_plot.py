@@ -8,10 +8,11 @@ import numpy as np
 import pytest
 import soundfile
 from scipy.stats import spearmanr
+from sofa_files import write_sofa
 
 from binloc.core.answers.location import LocateOptions, Location
 from binloc.core.answers.trials import Trial
-from binloc.core.space.directions import arc_deg, unit
+from binloc.core.space.directions import angles, arc_deg, unit
 from binloc.errors import BinlocError, UsageError
 from binloc.plots import cues, style, track
 from binloc.plots.style import encoded
@@ -136,6 +137,32 @@ def test_a_patch_embeds_as_a_surface_in_order(tmp_path):
     points = embedded(tmp_path)
     assert spearmanr(points[:, 1], azimuth).statistic > 0.9
     assert spearmanr(points[:, 2], elevation).statistic > 0.8
+
+
+@pytest.mark.parametrize("clockwise", [False, True])
+def test_a_sofa_file_embeds_in_order_of_its_own_directions(tmp_path, kemar, clockwise):
+    front = kemar.select((np.abs(kemar.toward[:, 2]) < 1e-6) & (kemar.toward[:, 0] > 0.1))
+    azimuth = angles(front.toward)[0]
+    path = write_sofa(tmp_path / "arc.sofa", -azimuth if clockwise else azimuth, Data_IR=front.ir)
+    dots = plot.plot_manifold(path, clockwise=clockwise).axes[0].collections[-1]
+    assert spearmanr(dots._offsets3d[1], azimuth).statistic > 0.98
+    assert np.asarray(dots.get_array()) == pytest.approx(azimuth, abs=1e-3)
+
+
+def test_a_dense_head_is_sampled(monkeypatch):
+    monkeypatch.setattr("binloc.plots.manifold.MOST_TAKES", 60)
+    assert "kemar: 60 takes" in texts(plot.plot_manifold("kemar"))
+
+
+def test_the_command_draws_the_built_in_head(binloc):
+    done = binloc("plot", "manifold", "kemar", "-o", "-")
+    assert (done.status, done.stderr, done.stdout[:4]) == (0, "", PNG)
+
+
+def test_a_sofa_file_takes_no_labels_or_company(arc):
+    for inputs, labels in [("kemar", arc / "labels.csv"), (["kemar", arc], None)]:
+        with pytest.raises(UsageError, match="give it alone"):
+            plot.plot_manifold(inputs, labels=labels)
 
 
 def test_too_few_takes_to_embed_are_refused(tmp_path):

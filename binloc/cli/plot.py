@@ -13,7 +13,10 @@ from binloc.core.answers.location import LocateOptions
 from binloc.errors import UsageError
 from binloc.io.outputs import refuse_terminal
 from binloc.io.ownership import refuse_overwrite
+from binloc.io.source import PathLike
 from binloc.steps.evaluate import examine, labelled, sum_up
+from binloc.steps.heads import head_files
+from binloc.steps.train import is_sofa, training_inputs
 
 _recording = click.argument("recording", metavar="INPUT", type=options.PATH)
 _output = click.option(
@@ -26,7 +29,7 @@ _output = click.option(
 )
 
 
-def _plotting(output: str, *inputs: str | None) -> Any:
+def _plotting(output: str, *inputs: PathLike | None) -> Any:
     """Check the output, and return the module that plots. It loads late, so --help works without it."""
     with importing():
         from binloc.steps import plot
@@ -116,14 +119,17 @@ def track(recording: str, request: locating.Request, output: str) -> None:
 def manifold(inputs: tuple[str, ...], files_from: str | None, output: str, **chosen: Any) -> None:
     """Training cues in 3-D, coloured by direction.
 
-    Each take is a point, placed by its sound alone. Takes of one steady noise give the clearest surface.
+    INPUT is labelled takes, or one SOFA file, or kemar. Each take or response is a point, placed by its sound
+    alone. Among takes, those of one steady noise give the clearest surface.
 
     \b
-    Example:
+    Examples:
+      binloc plot manifold subject3.sofa -o manifold.png
       binloc plot manifold takes --labels takes/labels.csv -o manifold.png
     """
-    found = listing(inputs, files_from)
-    plot = _plotting(output, *found.paths, files_from, chosen["labels"])
+    found = training_inputs(inputs, files_from)
+    files = [file for name in found.paths for file in (head_files(name) if is_sofa(name) else [name])]
+    plot = _plotting(output, *files, files_from, chosen["labels"])
     figure = plot.plot_manifold(
         found, watch=lambda outcomes, total: Progress(outcomes, total).all(), **chosen
     )

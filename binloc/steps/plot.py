@@ -10,12 +10,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from binloc.batch.inputs import Listing, listing
+from binloc.batch.inputs import Listing
 from binloc.core.answers.location import LocateOptions
 from binloc.core.answers.trials import Trial
 from binloc.core.features.stft import Settings
 from binloc.core.models.model import Model
 from binloc.core.space.directions import unit
+from binloc.core.training.takes import Take, response_stats
 from binloc.errors import BinlocError, UsageError
 from binloc.io.audio import Channels
 from binloc.io.formats import PICTURE_SUFFIXES
@@ -27,9 +28,11 @@ from binloc.plots.cues import cues_figure, pooled_columns
 from binloc.plots.errors import errors_figure
 from binloc.plots.posterior import posterior_figure
 from binloc.plots.track import track_figure
+from binloc.steps.heads import read_responses
 from binloc.steps.locate import Localizer
 from binloc.steps.sounds import Sound, opened
 from binloc.steps.takes import Watcher, by_recording, read_takes
+from binloc.steps.train import is_sofa, training_inputs
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -94,37 +97,58 @@ def plot_manifold(
     scheduler: str | None = None,
     watch: Watcher | None = None,
 ) -> "Figure":
-    """The cues of labelled takes, in these files and folders, embedded in three dimensions."""
-    found = listing(inputs)
-    labelled = label_inputs(found.paths, sheet=labels, pattern=pattern, clockwise=clockwise)
-    if len(labelled) > manifold.MOST_TAKES:
-        logger.info("drawing %d of the %d takes", manifold.MOST_TAKES, len(labelled))
-        picks = np.random.default_rng(0).choice(len(labelled), manifold.MOST_TAKES, replace=False)
-        labelled = [labelled[index] for index in np.sort(picks)]
-    read = read_takes(
-        by_recording(labelled),
-        "picture",
-        settings=settings,
-        channels=channels,
-        jobs=jobs,
-        scheduler=scheduler,
-        watch=watch,
-    )
-    takes, directions = [], []
-    for label, take in read.labelled:
-        if take is not None and take.stats.total.any():
-            takes.append(take)
-            directions.append(label.direction)
+    """The cues of labelled takes, or of a head's impulse responses, embedded in three dimensions.
+
+    inputs: files and folders of takes, or one SOFA file, or "kemar".
+    labels, pattern: a sheet of the takes' directions, or what finds them in the files' names.
+    clockwise: whether the given azimuths grow to the right.
+    settings: the rate and frames of the analysis.
+    channels: the left and right ears', counted from 1.
+    jobs, scheduler, watch: how many recordings at a time, a Dask cluster's address, and a progress bar.
+    """
+    found = inputs if isinstance(inputs, Listing) else training_inputs(inputs)
     name = os.fspath(labels or found.name)
+    if any(map(is_sofa, found.paths)):
+        if len(found.paths) > 1 or labels is not None or pattern is not None:
+            raise UsageError("a SOFA file holds its directions: give it alone, without --labels or --pattern")
+        responses = read_responses(found.paths[0], clockwise=clockwise, channels=channels)
+        responses, settings = responses.select(_drawn(len(responses.ir))), settings or Settings()
+        stats, toward = response_stats(responses, settings), responses.toward
+        takes = [Take(stats[n], has_pauses=False, like_response=True) for n in range(len(stats))]
+        left_out = 0
+    else:
+        labelled = label_inputs(found.paths, sheet=labels, pattern=pattern, clockwise=clockwise)
+        read = read_takes(
+            by_recording(labelled[n] for n in _drawn(len(labelled))),
+            "picture",
+            settings=settings,
+            channels=channels,
+            jobs=jobs,
+            scheduler=scheduler,
+            watch=watch,
+        )
+        heard = [
+            (label, take) for label, take in read.labelled if take is not None and take.stats.total.any()
+        ]
+        takes, settings = [take for _, take in heard], read.settings
+        toward = unit([label.azimuth_deg for label, _ in heard], [label.elevation_deg for label, _ in heard])
+        left_out = len(read.labelled) - len(takes)
     if len(takes) < manifold.FEWEST_TAKES:
         raise BinlocError(
             f"{name}: only {len(takes)} takes hold sound. Give at least {manifold.FEWEST_TAKES} to embed"
         )
-    if len(takes) < len(labelled):
-        logger.warning("%s: left out %d takes that are silent or too short", name, len(labelled) - len(takes))
-    toward = unit(*np.array(directions).T)
-    vectors = manifold.cue_vectors(takes, toward, read.settings)
+    if left_out:
+        logger.warning("%s: left out %d takes that are silent or too short", name, left_out)
+    vectors = manifold.cue_vectors(takes, toward, settings)
     return manifold.manifold_figure(manifold.embed(vectors, toward), toward, vectors.shape[1], name)
+
+
+def _drawn(count: int) -> np.ndarray:
+    """The indices of the takes to embed: all of them, or a fixed random sample."""
+    if count <= manifold.MOST_TAKES:
+        return np.arange(count)
+    logger.info("drawing %d of the %d takes", manifold.MOST_TAKES, count)
+    return np.sort(np.random.default_rng(0).choice(count, manifold.MOST_TAKES, replace=False))
 
 
 def plot_errors(trials: Sequence[Trial], name: str = "") -> "Figure":
