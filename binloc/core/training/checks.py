@@ -17,15 +17,19 @@ from binloc.core.training.examples import Examples, aligned, diffuse_field, exam
 from binloc.core.training.fit import HeadFitter, squared_error
 from binloc.core.training.takes import response_stats
 
-# A take is suspect if its delay or its cues miss by more than these amounts and these many times the usual.
-SUSPECT_DELAY_S, SUSPECT_DELAY_RATIO = 45e-6, 6.0
+# A take is suspect if its ITD or its cues miss by more than these amounts and these many times the usual.
+SUSPECT_ITD_S, SUSPECT_ITD_RATIO = 45e-6, 6.0
 SUSPECT_ERROR, SUSPECT_ERROR_RATIO = 0.15, 2.5
 MOST_SUSPECT_SHARE = 0.25
-# A suspect is convicted if the other takes place it this far from its label, where it fits this much
-# better. Or if it is nearly as far from its label's cues as chance, 2, and that is far worse than usual.
-ELSEWHERE_DEG, ELSEWHERE_RATIO = 7.0, 2.5
-SAME_CONE_ERROR = 0.375
+# What is usual is judged from this many takes nearby, since a head is far rougher in the body's shadow.
+NEIGHBOURS = 8
+# A wrong label is a good take of another direction. So a suspect is convicted if the other takes place it
+# this far off, where it fits about as well as takes usually do, and several times better than at its label.
+ELSEWHERE_DEG, GOOD_FIT_RATIO, ELSEWHERE_RATIO = 7.0, 1.5, 7.0
+# A recording of some stray sound is nearly as far from its label's cues as chance, 2.
 NOWHERE_ERROR, NOWHERE_RATIO = 1.2, 4.0
+# So is a good response from under the body, which is therefore kept unless its ITD is this far off too.
+IMPOSSIBLE_ITD_S = 300e-6
 # Any head wider than a few centimetres delays the far ear by more than this.
 LEAST_HEAD_DELAY_S = 150e-6
 _LEAST_SPREAD = 0.2
@@ -87,15 +91,17 @@ def skew_deg(fitter: HeadFitter) -> float:
     return float(20 * ahead / (left - right)) if fitter.is_head and covered and left > right else 0.0
 
 
-def misfits(fitter: HeadFitter, seen: Examples, stats: CueStats, components: int) -> list[Misfit]:
+def misfits(
+    fitter: HeadFitter, seen: Examples, stats: CueStats, components: int, from_responses: bool = False
+) -> list[Misfit]:
     """The takes that the others contradict."""
     left_out = (fitter.sites.cues - fitter.process.residuals)[fitter.site_of]
     error = _error(fitter, seen, left_out)
     miss_s = np.abs(seen.delay_s - itd.terms(seen.toward) @ fitter.law)
-    usual = float(np.median(error))
+    typical = float(np.median(error))
     doubt = np.maximum(
-        error / (SUSPECT_ERROR + SUSPECT_ERROR_RATIO * usual),
-        miss_s / max(SUSPECT_DELAY_S, SUSPECT_DELAY_RATIO * float(np.median(miss_s))),
+        error / (SUSPECT_ERROR + SUSPECT_ERROR_RATIO * typical),
+        miss_s / np.maximum(SUSPECT_ITD_S, SUSPECT_ITD_RATIO * np.median(miss_s)),
     )
     suspects = np.argsort(-doubt)[: min(int(MOST_SUSPECT_SHARE * len(doubt)), np.count_nonzero(doubt > 1))]
     if not len(suspects):
@@ -108,18 +114,30 @@ def misfits(fitter: HeadFitter, seen: Examples, stats: CueStats, components: int
         _error(judge, accused._replace(toward=toward), head.aligned_cues(toward))
         for toward in (heard, accused.toward)
     )
-    elsewhere = (arc_deg(heard, accused.toward) > ELSEWHERE_DEG) & (
-        here > ELSEWHERE_RATIO * np.maximum(there, usual / 2)
+    # The wrong labels have made their neighbours look rough, so the usual error is found again without them.
+    innocent = np.setdiff1d(np.arange(len(doubt)), suspects)
+    left_out = (judge.sites.cues - judge.process.residuals)[judge.site_of]
+    nearby = _median_nearby(
+        _error(judge, seen.select(innocent), left_out), seen.toward[innocent], accused.toward
     )
-    elsewhere &= (here > SUSPECT_ERROR + usual) & (there < NOWHERE_ERROR / 2 + usual)
-    # Round a cone the cues differ little, so a rough patch of the head could pass for a wrong label.
-    elsewhere &= ~same_cone(heard, accused.toward) | (here > SAME_CONE_ERROR + usual)
-    nowhere = here > max(NOWHERE_ERROR, NOWHERE_RATIO * usual)
+    usual = np.maximum(typical, nearby)
+    elsewhere = (arc_deg(heard, accused.toward) > ELSEWHERE_DEG) & (
+        here > np.maximum(SUSPECT_ERROR, ELSEWHERE_RATIO * np.maximum(there, usual))
+    )
+    elsewhere &= there < GOOD_FIT_RATIO * usual
+    nowhere = (here > np.maximum(NOWHERE_ERROR, NOWHERE_RATIO * usual)) & (
+        miss_s[suspects] >= from_responses * IMPOSSIBLE_ITD_S
+    )
     found = [
         Misfit(int(suspects[n]), heard[n] if elsewhere[n] else None)
         for n in np.flatnonzero(elsewhere | nowhere)
     ]
     return sorted(found, key=lambda misfit: misfit.take)
+
+
+def _median_nearby(values: np.ndarray, places: np.ndarray, toward: np.ndarray) -> np.ndarray:
+    """For each direction (N, 3), the median of the values at the nearest places."""
+    return np.array([np.median(values[np.argsort(-places @ each)[:NEIGHBOURS]]) for each in toward])
 
 
 def _error(fitter: HeadFitter, seen: Examples, expected: np.ndarray) -> np.ndarray:

@@ -70,7 +70,9 @@ def train(
             "the time difference between the ears has been removed from these responses, so real sound would "
             "not match them. Use a version that keeps the delay, in the responses or in Data.Delay"
         )
-    misfits = checks.misfits(fitter, seen.select(kept), stats[kept], aligned_choices(fitter)[:2][-1])
+    misfits = checks.misfits(
+        fitter, seen.select(kept), stats[kept], aligned_choices(fitter)[:2][-1], from_responses
+    )
     misfits = [Misfit(int(kept[take]), heard) for take, heard in misfits]
     if misfits:
         kept = np.setdiff1d(kept, [misfit.take for misfit in misfits])
