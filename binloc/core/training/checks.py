@@ -24,8 +24,8 @@ MOST_SUSPECT_SHARE = 0.25
 # What is usual is judged from this many takes nearby, since a head is far rougher in the body's shadow.
 NEIGHBOURS = 8
 # A wrong label is a good take of another direction. So a suspect is convicted if the other takes place it
-# this far off, where it fits about as well as takes usually do, and several times better than at its label.
-ELSEWHERE_DEG, GOOD_FIT_RATIO, ELSEWHERE_RATIO = 7.0, 1.5, 7.0
+# this far off, where it fits many times better than at its label.
+ELSEWHERE_DEG, ELSEWHERE_RATIO = 7.0, 10.0
 # A recording of some stray sound is nearly as far from its label's cues as chance, 2.
 NOWHERE_ERROR, NOWHERE_RATIO = 1.2, 4.0
 # So is a good response from under the body, which is therefore kept unless its ITD is this far off too.
@@ -122,9 +122,8 @@ def misfits(
     )
     usual = np.maximum(typical, nearby)
     elsewhere = (arc_deg(heard, accused.toward) > ELSEWHERE_DEG) & (
-        here > np.maximum(SUSPECT_ERROR, ELSEWHERE_RATIO * np.maximum(there, usual))
+        here > np.maximum(ELSEWHERE_RATIO * there, SUSPECT_ERROR + SUSPECT_ERROR_RATIO * usual)
     )
-    elsewhere &= there < GOOD_FIT_RATIO * usual
     nowhere = (here > np.maximum(NOWHERE_ERROR, NOWHERE_RATIO * usual)) & (
         miss_s[suspects] >= from_responses * IMPOSSIBLE_ITD_S
     )
