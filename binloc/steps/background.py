@@ -1,10 +1,13 @@
 """A recording of the steady background alone, which serves only sound read from the same channels."""
 
+from math import inf
 from typing import NamedTuple
 
 import numpy as np
 
 from binloc.core.features.stft import Settings
+from binloc.core.features.windows import Spans
+from binloc.core.training.takes import mean_spectra
 from binloc.errors import BinlocError
 from binloc.io.audio import USUAL_CHANNELS, Channels, channel_option
 from binloc.steps.sounds import Sound, opened
@@ -31,13 +34,11 @@ class Background(NamedTuple):
 
 
 def read_background(sound: Sound, settings: Settings, channels: Channels | None) -> Background:
-    total, frames = np.zeros((4, settings.bins)), 0
     with opened(sound, settings, channels) as recording:
-        for spectra in recording.spectra():
-            total, frames = total + spectra.sum(axis=1), frames + spectra.shape[1]
-    if frames * settings.hop_s < SHORTEST_BACKGROUND_S or not total.any():
+        mean, frames = mean_spectra(Spans(recording.spectra(), settings).segments(0, inf))
+    if frames * settings.hop_s < SHORTEST_BACKGROUND_S or not mean.any():
         raise BinlocError(
             f"{recording.name}: is silent or under {SHORTEST_BACKGROUND_S} s. "
             "Give a few seconds of the background alone"
         )
-    return Background((total / frames).astype(np.float32), recording.name, recording.channels)
+    return Background(mean, recording.name, recording.channels)

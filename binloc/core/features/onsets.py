@@ -24,13 +24,22 @@ STEADY_SHARE = 1e-3
 # The noise floor is the least mean power of any block this long, over this much of the past.
 FLOOR_BLOCK_S = 0.064
 FLOOR_MEMORY_S = 3.0
-# The least of many blocks of steady noise is about this share of their mean.
-LEAST_OF_MEAN = 0.4
+# Zeros, dither and fades say nothing of it. Noise goes on through every pause, so a block is left out if most
+# of its bins are under a share of what they sustain for a whole run of blocks. Each pair is a run and
+# its share. A vowel can fill the short run, which is for the time just after a gap.
+MUTING_RUNS = (10, 0.9), (4, 0.2)
+# The floor of steady noise is about this share of its mean power.
+FLOOR_OF_MEAN = 0.4
+# A frame whose bins are on average under this share of the floor has been muted.
+MUTED_SHARE = 0.1
+# Takes are judged whole: there, anything this far under the loud frames has been muted, or may as well be.
+MUTED_DB = 35.0
 # The window leaks a loud bin's cues into others, where they are wrong. Nearby this is about three times
 # a Hann window's sidelobes; far away, this share of the loudest bin.
 _LEAKAGE = np.array([0.3 / k**6 if abs(k) > 2 else 0 for k in range(-12, 13)], np.float32)
 FAR_LEAKAGE = 1e-7
 _NEIGHBOURS = np.array([0.3, 0.4, 0.3], np.float32)
+_CLICK_FRAMES = 8
 _DECAY_BLOCK = 32
 
 
@@ -55,16 +64,22 @@ class OnsetWeigher:
         self._block_frames = max(1, round(FLOOR_BLOCK_S / settings.hop_s))
         self._least = POWER_FLOOR
         if background is not None:
-            self._least = POWER_FLOOR + LEAST_OF_MEAN * np.einsum("cf,cf->f", self._to_power, background)
+            self._least = POWER_FLOOR + FLOOR_OF_MEAN * np.einsum("cf,cf->f", self._to_power, background)
         self._recent: np.ndarray | None = None
         self._blocks = self._leftover = np.empty((0, settings.bins), np.float32)
 
     def __call__(self, spectra: np.ndarray) -> Weights:
         power = np.einsum("cf,ctf->tf", self._to_power, spectra) + POWER_FLOOR
-        floor, recent = self._noise_floor(power), self._recent_past(power)
+        floor = self._noise_floor(power)
+        # A cut splatters into the frames beside it, and sound that resumes after it is no onset.
+        sounding = _with_neighbours(power @ (1 / floor) > MUTED_SHARE * len(floor))
+        resumed = np.minimum.accumulate(np.where(sounding, np.arange(len(power)), len(power) - 1)[::-1])[::-1]
+        recent = self._recent_past(power if sounding.all() else power[resumed])
         onset = np.maximum(1 - (ECHO_THRESHOLD * recent + FLOOR_THRESHOLD * floor) / power, 0) ** 2
         disturbance = ECHO_NOISE * recent + FLOOR_NOISE * floor + OWN_NOISE * power
-        return Weights((onset + STEADY_SHARE) * power / disturbance, power, floor)
+        weight = (onset + STEADY_SHARE) * power / disturbance
+        weight[~sounding] = 0
+        return Weights(weight, power, floor)
 
     def _noise_floor(self, power: np.ndarray) -> np.ndarray:
         frames = np.concatenate([self._leftover, power]) if len(self._leftover) else power
@@ -77,7 +92,9 @@ class OnsetWeigher:
             means[:, [0, 1, -1]] = means[:, [2, 2, -2]]
             means = np.convolve(means.ravel(), _NEIGHBOURS, "same").reshape(means.shape)
             remembered = max(round(FLOOR_MEMORY_S / FLOOR_BLOCK_S), len(means))
-            self._blocks = np.concatenate([self._blocks, means])[-remembered:]
+            blocks = np.concatenate([self._blocks, means])[-remembered:]
+            noise = np.maximum(*(share * _sustained(blocks, len(means), run) for run, share in MUTING_RUNS))
+            self._blocks = blocks[_with_neighbours((blocks >= noise).mean(axis=1) > 0.5)]
         else:
             means = frames
         quietest = self._blocks.min(axis=0) if len(self._blocks) else frames.mean(axis=0)
@@ -97,6 +114,34 @@ class OnsetWeigher:
             np.matmul(self._decay[:size, : size + 1], past, out=recent[start + 1 : start + 1 + size])
         self._recent = recent[-1].copy()
         return recent[:-1]
+
+
+def _sustained(blocks: np.ndarray, new: int, run: int) -> np.ndarray:
+    """The greatest minimum (bins,) over a run of blocks that ends in one of the `new` last ones."""
+    blocks, covered = blocks[1 - run - new :], 1
+    while covered < run and len(blocks) > 1:
+        step = min(covered, run - covered, len(blocks) - 1)
+        blocks, covered = np.minimum(blocks[:-step], blocks[step:]), covered + step
+    return blocks.max(axis=0)
+
+
+def _with_neighbours(passed: np.ndarray) -> np.ndarray:
+    """The frames that passed a test, as did those on both sides."""
+    return np.convolve(~passed, [1, 1, 1])[1:-1] == 0
+
+
+def log_level(spectra: np.ndarray) -> np.ndarray:
+    """The mean over the bins of the power in dB, which no one loud bin rules: (4, ..., bins) to (...)."""
+    return 10 * np.log10(np.maximum(spectra[0] + spectra[1], POWER_FLOOR)).mean(axis=-1)
+
+
+def unmuted(spectra: np.ndarray) -> np.ndarray:
+    """The frames of spectra (4, frames, bins) that are neither digital silence nor dither."""
+    level = log_level(spectra)
+    # Under the loudest frames, so that one click does not set the level.
+    loud = np.sort(level)[-min(len(level), _CLICK_FRAMES)]
+    kept = _with_neighbours(level > loud - MUTED_DB)
+    return spectra[:, kept] if kept.any() else spectra
 
 
 @lru_cache

@@ -11,7 +11,7 @@ from binloc.core.features.stft import Settings
 from binloc.core.models.aligned import AlignedLikelihood
 from binloc.core.models.likelihood import posteriors
 from binloc.core.simulation.responses import Responses
-from binloc.core.space.directions import arc_deg, normalize, same_cone, unit
+from binloc.core.space.directions import arc_deg, normalize, unit
 from binloc.core.space.spacing import farthest_first
 from binloc.core.training.examples import Examples, aligned, diffuse_field, examples
 from binloc.core.training.fit import HeadFitter, squared_error

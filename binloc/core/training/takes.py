@@ -2,12 +2,13 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
 
 from binloc.core.features import cues
-from binloc.core.features.onsets import FAR_LEAKAGE, OnsetWeigher
+from binloc.core.features.onsets import FAR_LEAKAGE, MUTED_DB, OnsetWeigher, log_level, unmuted
 from binloc.core.features.stats import CueStats
 from binloc.core.features.stft import POWER_FLOOR, Settings, from_stft
 from binloc.core.models import classic
@@ -46,6 +47,7 @@ class Take(NamedTuple):
 class _Segment(NamedTuple):
     stats: CueStats
     has_pauses: bool
+    mean: np.ndarray  # (4, bins) of all its spectra
     steady: np.ndarray  # (4, bins) its quiet spectra
     scale: np.ndarray  # (bins,) what `stats.weighted` holds of a steady spectrum
 
@@ -64,27 +66,24 @@ def from_segments(
     like_response = False
     for spectra in segments:
         like_response = not reduced and _like_response(spectra[:2].sum(axis=(0, 2)), settings)
-        reduced.append(_segment(spectra, settings, background, raw))
+        reduced.append(_segment(unmuted(spectra), settings, background, raw))
     if not reduced:
         return None
+    reduced = list(compress(reduced, _audible([each.mean for each in reduced])))
     sounding = [segment for segment in reduced if segment.has_pauses]
     steady = [segment for segment in reduced if not segment.has_pauses]
     # A steady piece is the source if it is far above the quietest piece, which is then the background.
-    quietest = min((segment.steady for segment in reduced), key=_typical_power)
+    quietest = min((segment.steady for segment in reduced), key=log_level)
     loud = [
         segment
         for segment in steady
-        if _typical_power(segment.steady) > SOUNDING_RATIO * _typical_power(quietest)
+        if log_level(segment.steady) - log_level(quietest) > 10 * np.log10(SOUNDING_RATIO)
     ]
     if background is None:
         for segment in loud:
             segment.stats.weighted[:] -= quietest * segment.scale
     first, *rest = (segment.stats for segment in sounding + loud or steady)
     return Take(sum(rest, first), bool(sounding or loud), like_response)
-
-
-def _typical_power(spectra: np.ndarray) -> float:
-    return float(np.exp(np.log(spectra[0] + spectra[1] + POWER_FLOOR).mean(dtype=np.float64)))
 
 
 def _segment(spectra: np.ndarray, settings: Settings, background: np.ndarray | None, raw: bool) -> _Segment:
@@ -112,7 +111,21 @@ def _segment(spectra: np.ndarray, settings: Settings, background: np.ndarray | N
     if raw:
         heard = (weights.weight > classic.HEARD_WEIGHT) & (sounding > 0)
         stats = replace(stats, ilpd=classic.ilpd_sums(spectra, heard))
-    return _Segment(stats, bool(has_pauses), steady, scale)
+    return _Segment(stats, bool(has_pauses), spectra.mean(axis=1), steady, scale)
+
+
+def _audible(means: list[np.ndarray]) -> list[bool]:
+    """Which segments, by their mean spectra, were not muted throughout."""
+    levels_db = [log_level(mean) for mean in means]
+    return [level >= max(levels_db) - MUTED_DB for level in levels_db]
+
+
+def mean_spectra(segments: Iterable[np.ndarray]) -> tuple[np.ndarray, int]:
+    """The mean (4, bins) of a steady sound, over its frames that were not muted, and their number."""
+    sums = [(kept.sum(axis=1, dtype=float), kept.shape[1]) for kept in map(unmuted, segments)]
+    sums = list(compress(sums, _audible([total / frames for total, frames in sums])))
+    frames = sum(frames for _, frames in sums)
+    return np.asarray(sum(total for total, _ in sums) / max(frames, 1), np.float32), frames
 
 
 def _like_response(energy: np.ndarray, settings: Settings) -> bool:
