@@ -4,15 +4,15 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 DEMO := build/demo
 
-.PHONY: help demo test lint benchmark builtin-model clean
+.PHONY: help demo test lint benchmark weights clean
 .DELETE_ON_ERROR:
 
 help:
 	@echo "make demo           train a model, and locate speech in a room, from directions that it has not heard"
 	@echo "make test           run the tests"
-	@echo "make lint           run ruff and mypy"
+	@echo "make lint           run ruff, mypy and the check of the layers"
 	@echo "make benchmark      time every command against the floor and the peers"
-	@echo "make builtin-model  make binloc/data/kemar.h5 again from the packaged head"
+	@echo "make weights        learn the scorer and the built-in models again, from HEADS=FOLDER SPEECH=FOLDER"
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
@@ -42,12 +42,13 @@ lint: $(VENV)/has-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
 
 benchmark: $(VENV)/has-benchmark
 	$(BIN)/python scripts/benchmark
 
-builtin-model: $(VENV)/has-base
-	OPENBLAS_NUM_THREADS=1 $(BIN)/python scripts/builtin_model.py binloc/data/kemar.h5
+weights: $(VENV)/has-learn
+	$(BIN)/python scripts/weights/make.py '$(HEADS)' '$(SPEECH)' binloc/data
 
 clean:
 	rm -rf build $(VENV)

@@ -30,8 +30,12 @@ _HOMES = {
     "Label": "io.labels",
     "SceneSource": "io.scenes",
     "info": "steps.info",
+    **dict.fromkeys(("label_inputs", "read_labels", "write_labels"), "io.labels"),
 }
 __all__ = list(_HOMES)
+# Not in `__all__`, since they need the extra `plot`.
+_PLOTS = "plot_cues", "plot_posterior", "plot_track", "plot_manifold", "plot_errors", "save_figure"
+_HOMES |= dict.fromkeys(_PLOTS, "steps.plot")
 
 if TYPE_CHECKING:
     from binloc.core.answers.location import LocateOptions as LocateOptions
@@ -41,6 +45,9 @@ if TYPE_CHECKING:
     from binloc.errors import BinlocError as BinlocError
     from binloc.errors import UsageError as UsageError
     from binloc.io.labels import Label as Label
+    from binloc.io.labels import label_inputs as label_inputs
+    from binloc.io.labels import read_labels as read_labels
+    from binloc.io.labels import write_labels as write_labels
     from binloc.io.model import load_model as load_model
     from binloc.io.model import save_model as save_model
     from binloc.io.scenes import SceneSource as SceneSource
@@ -49,6 +56,12 @@ if TYPE_CHECKING:
     from binloc.steps.info import info as info
     from binloc.steps.locate import Localizer as Localizer
     from binloc.steps.locate import locate as locate
+    from binloc.steps.plot import plot_cues as plot_cues
+    from binloc.steps.plot import plot_errors as plot_errors
+    from binloc.steps.plot import plot_manifold as plot_manifold
+    from binloc.steps.plot import plot_posterior as plot_posterior
+    from binloc.steps.plot import plot_track as plot_track
+    from binloc.steps.plot import save_figure as save_figure
     from binloc.steps.render import RenderOptions as RenderOptions
     from binloc.steps.render import render as render
     from binloc.steps.render import render_file as render_file

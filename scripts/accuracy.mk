@@ -26,27 +26,29 @@ scene.sphere/20 = SNR=20
 title.sphere/20 = KEMAR, sphere, 20 dB
 scene.sphere/0 = SNR=0
 title.sphere/0 = KEMAR, sphere, 0 dB
-scene.patch/30 = SNR=30 TEST_EVERY=1
+scene.patch/30 = SNR=30
 title.patch/30 = KEMAR, dense frontal patch, 30 dB
-scene.anechoic/A = SNR=30 TEST_EVERY=5 TEST_HEAD=$(ROOMS)/A
+scene.anechoic/A = SNR=30 TEST_HEAD=$(ROOMS)/A
 title.anechoic/A = Surrey, anechoic to room A
-scene.anechoic/C = SNR=30 TEST_EVERY=5 TEST_HEAD=$(ROOMS)/C
+scene.anechoic/C = SNR=30 TEST_HEAD=$(ROOMS)/C
 title.anechoic/C = Surrey, anechoic to room C
-scene.anechoic/D = SNR=30 TEST_EVERY=5 TEST_HEAD=$(ROOMS)/D
+scene.anechoic/D = SNR=30 TEST_HEAD=$(ROOMS)/D
 title.anechoic/D = Surrey, anechoic to room D
-scene.in-room/A = SNR=30 TEST_EVERY=5
+scene.in-room/A = SNR=30
 title.in-room/A = Surrey, trained and tested in room A
 scene.person/20 = SNR=20
 title.person/20 = A person, sphere, 20 dB
 scene.person/0 = SNR=0
 title.person/0 = A person, sphere, 0 dB
+scene.person/room = SNR=20 ROOM=0.4
+title.person/room = A person, sphere, simulated room, 20 dB
 
 SCENES = sphere/20 sphere/0 patch/30 $(if $(ROOMS),anechoic/A anechoic/C anechoic/D in-room/A) \
-	$(if $(PERSON),person/20 person/0)
+	$(if $(PERSON),person/20 person/0 person/room)
 
 training_of = $(patsubst %/,%,$(dir $1))
 trainings = $(sort $(call training_of,$(SCENES)))
-experiment = $(MAKE) --no-print-directory -f $(EXPERIMENT)/Makefile PEER=$(PEER) METHODS='$(METHODS)' \
+experiment = $(MAKE) --no-print-directory -f $(EXPERIMENT)/Makefile TESTS=200 PEER=$(PEER) METHODS='$(METHODS)' \
 	TRAINED=$(OUT)/$1 $(train.$1)
 scores_of = $(patsubst %,$(OUT)/$1/scores/%.json,$(METHODS) $(if $(filter-out no,$(PEER)),srp-phat))
 

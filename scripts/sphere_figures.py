@@ -1,122 +1,159 @@
-"""Measure how accuracy grows with the number of training directions, and how two talkers fare on a sphere.
+"""Measure binloc all round a head: by directions trained on, by recorder, with two talkers, and untrained.
 
-Usage: python scripts/sphere_figures.py HEAD SPEECH
+Usage: python scripts/sphere_figures.py HEAD SPEECH [PEOPLE]
 
-HEAD is a SOFA file or kemar, and SPEECH a mono file or a folder of them. Prints Markdown tables.
+HEAD is a SOFA file or kemar, SPEECH a mono file or a folder of them, and PEOPLE a folder of SOFA files.
+Test directions are drawn at random from those not trained on. Prints Markdown tables.
 """
 
 import sys
+from collections.abc import Iterable
+from pathlib import Path
 
 import numpy as np
 import soxr
 
 import binloc
 from binloc.core.answers import metrics
-from binloc.core.features.stats import CueStats
-from binloc.core.features.stft import transform
-from binloc.core.simulation import rendering
-from binloc.core.simulation.responses import Responses
-from binloc.core.simulation.room import Listener
-from binloc.core.space.directions import arc_deg, unit
+from binloc.core.simulation import recorders, rendering
+from binloc.core.simulation.room import Listener, Room
+from binloc.core.space.directions import angles, arc_deg, unit
 from binloc.core.space.spacing import apart_from, farthest_first, within
-from binloc.core.training import pipeline, takes
 from binloc.io.audio import read_any
 from binloc.io.sofa import read_sofa
 from binloc.steps.dry import dry_sounds
 
-SETTINGS = binloc.Settings()
-RATE = SETTINGS.rate_hz
+RATE = binloc.Settings().rate_hz
 TRIALS, SPEECH_S, SNR_DB = 300, 2, 20.0
-ARC_COUNTS, SPHERE_COUNTS = (5, 7, 10, 19), (20, 50, 100, 200, 400)
-TALKERS_TRAINED, TALKERS_APART_DEG = 300, 30
+ARC_COUNTS, SPHERE_COUNTS, USUAL_COUNT = (5, 7, 10, 19), (20, 50, 100, 200, 400), 300
+TALKERS_APART_DEG = 30
+# Where talkers are. Untrained heads are tested only here.
+ELEVATIONS_DEG = -30, 60
+EFFECTS = {
+    "Up to 7 dB more gain in one channel": recorders.uneven_gain,
+    "Microphones reseated": recorders.reseated,
+    "Gain control on each channel": recorders.gain_control,
+    "Clipping": recorders.clipped,
+    "MP3, Opus or Vorbis": recorders.coded,
+    "Wind": recorders.windy,
+    "Zeros and fades": recorders.edited,
+}
+COLUMNS = "Mean error | Median | Left-right | Within 10° | Front-back | Radius held"
+# Samples (n, 2), and the directions (sources, 3) in them.
+Trial = tuple[np.ndarray, np.ndarray]
 
 
 class Studio:
     """Plays noise and speech through one head."""
 
-    def __init__(self, head: Responses, speech: str) -> None:
-        self.head, self._listener, self._rng = head, Listener(head), np.random.default_rng(0)
-        read = (read_any(str(path)) for path in dry_sounds(speech))
-        self._speech = [soxr.resample(samples[:, 0], rate_hz, RATE) for samples, rate_hz in read]
+    def __init__(self, head: str | Path, speech: list[np.ndarray], rng: np.random.Generator) -> None:
+        self._listener, self.speech, self._rng = Listener(read_sofa(head).resampled(RATE)), speech, rng
+        self.doa = self._listener.head.doa
 
-    def _play(self, dry: np.ndarray, index: int, snr_db: float) -> np.ndarray:
+    def _play(self, dry: np.ndarray, index: int, snr_db: float, room: Room | None = None) -> np.ndarray:
         seed = np.random.SeedSequence(int(self._rng.integers(1 << 32)))
         dry = (dry * rendering.NOISE_RMS / dry.std()).astype(np.float32)
-        scene = rendering.Scene(self._listener, [rendering.Source(dry, self.head.toward[index])])
-        return np.concatenate(list(rendering.play(scene, snr_db, seed)))
+        scene = rendering.Scene(self._listener, [rendering.Source(dry, self.doa[index])], room)
+        return np.concatenate(list(rendering.play(scene, snr_db, seed)))[: len(dry)]
 
-    def talk(self, index: int) -> np.ndarray:
-        reading = self._speech[self._rng.integers(len(self._speech))]
-        start = self._rng.integers(len(reading) - SPEECH_S * RATE)
-        return self._play(reading[start : start + SPEECH_S * RATE], index, SNR_DB)
+    def trials(self, among: np.ndarray, count: int, in_rooms: bool, talkers: int = 1) -> list[Trial]:
+        """Each in a room of its own, if in any."""
+        made: list[Trial] = []
+        while len(made) < count:
+            seats = self._rng.choice(among, talkers)
+            if talkers == 1 or arc_deg(*self.doa[seats]) >= TALKERS_APART_DEG:
+                room = Room.drawn(self._rng, self._rng.uniform(0.2, 0.8)) if in_rooms else None
+                sounds = [self._play(self._talk(), seat, SNR_DB, room) for seat in seats]
+                made.append((np.sum(sounds, axis=0), self.doa[seats]))
+        return made
+
+    def _talk(self) -> np.ndarray:
+        reading = self.speech[self._rng.integers(len(self.speech))]
+        return reading[self._rng.integers(len(reading) - SPEECH_S * RATE) :][: SPEECH_S * RATE]
 
     def train(self, among: np.ndarray, count: int) -> tuple[binloc.Model, np.ndarray]:
         """A model from noise at evenly spread directions, and the others, to test on."""
-        among = among[np.argsort(self.head.toward[among, 1])]
-        if np.ptp(self.head.toward[among, 2]) < 1e-3:
+        among = among[np.argsort(self.doa[among, 1])]
+        if np.ptp(self.doa[among, 2]) < 1e-3:
             chosen = among[np.linspace(0, len(among) - 1, count).round().astype(int)]
         else:
-            chosen = among[farthest_first(self.head.toward[among], count)[0]]
-        played = (self._play(self._rng.normal(size=RATE), index, 40) for index in chosen)
-        heard = (takes.from_segments(transform([sound], SETTINGS), SETTINGS) for sound in played)
-        stats = CueStats.stack([take.stats for take in heard if take])
-        model = pipeline.train(stats, self.head.toward[chosen], SETTINGS).model
-        return model, among[apart_from(self.head.toward[among], self.head.toward[chosen])]
-
-    def pairs(self, among: np.ndarray) -> np.ndarray:
-        drawn = self._rng.choice(among, (4 * TRIALS, 2))
-        return drawn[arc_deg(*self.head.toward[drawn.T]) >= TALKERS_APART_DEG][:TRIALS]
+            chosen = among[farthest_first(self.doa[among], count)[0]]
+        takes = [(self._play(self._rng.normal(size=RATE), index, 40), RATE) for index in chosen]
+        model = binloc.train(takes, labels=list(zip(*angles(self.doa[chosen]), strict=True)))
+        return model, among[apart_from(self.doa[among], self.doa[chosen])]
 
 
-def answers(localizer: binloc.Localizer, sound: np.ndarray) -> np.ndarray:
-    """(sources, 4): each direction, then its radius."""
-    rows = [row for row in localizer.locate((sound, RATE)) if row.source]
-    found = np.array([(row.azimuth_deg, row.elevation_deg, row.radius_deg) for row in rows]).reshape(-1, 3)
-    return np.column_stack([unit(found[:, 0], found[:, 1]), found[:, 2]])
+def scored(localizer: binloc.Localizer, trials: Iterable[Trial]) -> tuple[str, str]:
+    """The cells under COLUMNS, and the share of trials in which the count was right."""
+    truths, paired, counted = [], [], []
+    for sound, truth in trials:
+        rows = [row for row in localizer.locate((sound, RATE)) if row.source]
+        found = np.array([(row.azimuth_deg, row.elevation_deg, row.radius_deg) for row in rows]).reshape(
+            -1, 3
+        )
+        answers, own = np.column_stack([unit(*found.T[:2]), found[:, 2]]), np.full((len(truth), 4), np.nan)
+        for source, answer in metrics.match(truth, answers[:, :3]):
+            own[source] = answers[answer]
+        truths.append(truth)
+        paired.append(own)
+        counted.append(len(rows) == len(truth))
+    every = np.concatenate(paired)
+    scores = metrics.score(np.concatenate(truths), every[:, :3], every[:, 3])
+    errors = (f"{each:.1f}" for each in (scores.mean_error, scores.median_error, scores.lateral_error))
+    shares = (f"{each:.0f}%" for each in (scores.within_10, scores.front_back, scores.radius_held))
+    return " | ".join([*errors, *shares]), f"{np.mean(counted):.0%}"
 
 
-def score(studio: Studio, localizer: binloc.Localizer, seats: np.ndarray) -> tuple[metrics.Scores, float]:
-    """The scores of scenes (trials, talkers), and the percentage in which the count was right."""
-    paired, counted = np.full((*seats.shape, 4), np.nan), 0
-    for row, scene in zip(paired, seats, strict=True):
-        found = answers(localizer, np.sum([studio.talk(index) for index in scene], axis=0))
-        counted += len(found) == len(scene)
-        for truth, answer in metrics.match(studio.head.toward[scene], found[:, :3]):
-            row[truth] = found[answer]
-    flat = paired.reshape(-1, 4)
-    return metrics.score(studio.head.toward[seats.ravel()], flat[:, :3], flat[:, 3]), 100 * counted / len(
-        seats
-    )
+def heading(*names: str) -> None:
+    print(f"\n| {' | '.join(names)} | {COLUMNS} |\n|{'---|' * len(names)}{'--:|' * 6}")
 
 
-def cells(scores: metrics.Scores) -> str:
-    return (
-        f"{scores.mean_error:.1f} | {scores.median_error:.1f} | {scores.within_10:.0f}% | "
-        f"{scores.front_back:.0f}% | {scores.radius_held:.0f}% |"
-    )
+def main(head: str, speech: str, people: str | None = None) -> None:
+    rng, read = np.random.default_rng(0), (read_any(str(path)) for path in dry_sounds(speech))
+    voices = [soxr.resample(samples[:, 0], rate_hz, RATE) for samples, rate_hz in read]
+    studio = Studio(head, [voice for voice in voices if len(voice) > SPEECH_S * RATE], rng)
+    everywhere, arc = np.arange(len(studio.doa)), np.flatnonzero(within(studio.doa, (-90, 90), (0, 0)))
+    places = ("No room", False), ("Rooms", True)
 
-
-def main(head_name: str, speech: str) -> None:
-    studio = Studio(read_sofa(head_name).resampled(RATE), speech)
-    everywhere = np.arange(len(studio.head.toward))
-    arc = np.flatnonzero(within(studio.head.toward, (-90, 90), (0, 0)))
-    columns = "Mean error | Median | Within 10° | Front-back | Radius held |"
-    print(f"| Region | Directions | {columns}\n|---|{'--:|' * 6}")
+    heading("Region", "Directions")
     for name, among, counts in ("Frontal arc", arc, ARC_COUNTS), ("All round", everywhere, SPHERE_COUNTS):
         for count in counts:
             model, unseen = studio.train(among, count)
-            scores, _ = score(
-                studio,
-                binloc.Localizer(model),
-                np.resize(np.random.default_rng(1).permutation(unseen), (TRIALS, 1)),
-            )
-            print(f"| {name} | {count} | {cells(scores)}", flush=True)
+            cells, _ = scored(binloc.Localizer(model), studio.trials(unseen, TRIALS, False))
+            print(f"| {name} | {count} | {cells} |")
 
-    model, unseen = studio.train(everywhere, TALKERS_TRAINED)
-    print(f"\n| Two talkers | Counted right | {columns}\n|---|{'--:|' * 6}")
-    for options in binloc.LocateOptions(sources=2), binloc.LocateOptions(sources="auto"):
-        scores, counted = score(studio, binloc.Localizer(model, options), studio.pairs(unseen))
-        print(f"| `--sources {options.sources}` | {counted:.0f}% | {cells(scores)}")
+    model, unseen = studio.train(everywhere, USUAL_COUNT)
+    own, clean = binloc.Localizer(model), studio.trials(unseen, TRIALS, False)
+    heading("Condition")
+    print(f"| Clean | {scored(own, clean)[0]} |")
+    print(f"| Rooms | {scored(own, studio.trials(unseen, TRIALS, True))[0]} |")
+    for name, effect in EFFECTS.items():
+        spoilt = ((0.01 * effect(sound.T / sound.std(), RATE, rng).T, truth) for sound, truth in clean)
+        print(f"| {name} | {scored(own, spoilt)[0]} |")
+
+    heading("Two talkers", "`--sources`", "Counted right")
+    for place, in_rooms in places:
+        pairs = studio.trials(unseen, TRIALS, in_rooms, talkers=2)
+        for options in binloc.LocateOptions(sources=2), binloc.LocateOptions(sources="auto"):
+            cells, counted = scored(binloc.Localizer(model, options), pairs)
+            print(f"| {place} | {options.sources} | {counted} | {cells} |")
+
+    if people:
+        heading("Other people", "Model")
+        crowd = [Studio(path, studio.speech, rng) for path in sorted(Path(people).glob("*.sofa"))]
+        for place, in_rooms in places:
+            seats = (np.flatnonzero(within(each.doa, None, ELEVATIONS_DEG)) for each in crowd)
+            trials = [
+                t
+                for each, among in zip(crowd, seats, strict=True)
+                for t in each.trials(among, 2 * TRIALS // len(crowd), in_rooms)
+            ]
+            for name, localizer in (
+                ("`human`", binloc.Localizer("human")),
+                ("`kemar`", binloc.Localizer("kemar")),
+                ("Another person's", own),
+            ):
+                print(f"| {place} | {name} | {scored(localizer, trials)[0]} |")
 
 
 if __name__ == "__main__":

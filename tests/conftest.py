@@ -14,7 +14,7 @@ from binloc.core.simulation.room import Listener
 from binloc.core.space.directions import unit
 from binloc.core.space.spacing import spaced, within
 from binloc.core.training import pipeline, takes
-from binloc.io.model import save_model
+from binloc.io.model import load_scorer, save_model
 from binloc.io.sofa import read_sofa
 
 SPEECH = Path(__file__).parents[1] / "data" / "speech.flac"
@@ -65,19 +65,19 @@ def scene(kemar):
 
 def _saved_model(head, path, components=None):
     stats = takes.response_stats(head, Settings())
-    save_model(pipeline.train(stats, head.toward, Settings(), components=components).model, path)
+    save_model(pipeline.train(stats, head.doa, Settings(), load_scorer(), components=components).model, path)
     return path
 
 
 @pytest.fixture(scope="session")
 def arc_model(kemar, tmp_path_factory):
     """The path of a model of the frontal arc, trained every 10 degrees."""
-    arc = kemar.select(within(kemar.toward, (-90, 90), (0, 0)))
-    return _saved_model(arc.select(spaced(arc.toward, 10)), tmp_path_factory.mktemp("arc") / "arc.h5")
+    arc = kemar.select(within(kemar.doa, (-90, 90), (0, 0)))
+    return _saved_model(arc.select(spaced(arc.doa, 10)), tmp_path_factory.mktemp("arc") / "arc.h5")
 
 
 @pytest.fixture(scope="session")
 def sphere_model(kemar, tmp_path_factory):
     """The path of a model of all that was measured, trained about every 15 degrees."""
-    head = kemar.select(spaced(kemar.toward, 15))
+    head = kemar.select(spaced(kemar.doa, 15))
     return _saved_model(head, tmp_path_factory.mktemp("sphere") / "sphere.h5", 300)

@@ -7,6 +7,7 @@ from binloc.core.features.stats import CueStats
 from binloc.core.features.stft import Settings, transform
 from binloc.core.space.directions import arc_deg, unit
 from binloc.core.training import pipeline, takes
+from binloc.io.model import load_scorer
 
 RATE = 16000
 SETTINGS = Settings()
@@ -15,20 +16,20 @@ SOUND_SPEED = 343.0
 
 def spaced_pair(metres):
     """Two omnidirectional microphones: gains (N, 2) and delays in seconds for directions (N, 3)."""
-    return lambda toward: (
-        np.ones((len(toward), 2)),
-        np.outer(toward[:, 1], [-0.5, 0.5]) * metres / SOUND_SPEED,
+    return lambda doa: (
+        np.ones((len(doa), 2)),
+        np.outer(doa[:, 1], [-0.5, 0.5]) * metres / SOUND_SPEED,
     )
 
 
-def crossed_cardioids(toward):
-    return 0.5 + 0.5 * toward @ unit([45, -45]).T, np.zeros((len(toward), 2))
+def crossed_cardioids(doa):
+    return 0.5 + 0.5 * doa @ unit([45, -45]).T, np.zeros((len(doa), 2))
 
 
-def in_room(pair, toward, size=(6.0, 5.0, 3.0), place=(2.7, 2.2, 1.4), echo=0.65):
+def in_room(pair, doa, size=(6.0, 5.0, 3.0), place=(2.7, 2.2, 1.4), echo=0.65):
     """The response (2, taps) of a pair in a shoebox room, to a source 1.3 m away, by the image method."""
     order = np.stack(np.meshgrid(*[np.arange(-3, 4)] * 3), axis=-1).reshape(-1, 3)
-    source = np.add(place, 1.3 * toward)
+    source = np.add(place, 1.3 * doa)
     images = order * size + np.where(order % 2, size - source, source) - place
     distance = np.linalg.norm(images, axis=1)
     gains, delays = pair(images / distance[:, None])
@@ -51,10 +52,10 @@ def spectra(samples):
     return np.concatenate(list(transform([np.asarray(samples, np.float32)], SETTINGS)), axis=1)
 
 
-def train_on(clips, toward, **options):
+def train_on(clips, doa, **options):
     raw = options.get("method", "aligned") != "aligned"
     stats = CueStats.stack([takes.from_segments([spectra(clip)], SETTINGS, raw=raw).stats for clip in clips])
-    return pipeline.train(stats, toward, SETTINGS, **options)
+    return pipeline.train(stats, doa, SETTINGS, load_scorer(), **options)
 
 
 def error_deg(row, azimuth, elevation=0):

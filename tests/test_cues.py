@@ -49,11 +49,11 @@ def test_a_delay_is_measured(delay_s):
 
 
 def test_the_delay_law_ignores_a_few_wrong_delays():
-    toward = unit(np.arange(-90, 91, 10))
-    truth = 260e-6 * (toward[:, 1] + np.arcsin(toward[:, 1]))
+    doa = unit(np.arange(-90, 91, 10))
+    truth = 260e-6 * (doa[:, 1] + np.arcsin(doa[:, 1]))
     measured = truth.copy()
     measured[[2, 9, 15]] = 0.002, -600e-6, -500e-6
-    assert np.abs(itd.terms(toward) @ itd.fit_model(toward, measured, True) - truth)[1:-1].max() < 15e-6
+    assert np.abs(itd.terms(doa) @ itd.fit_model(doa, measured, True) - truth)[1:-1].max() < 15e-6
 
 
 def test_kriging_residuals_are_those_of_leaving_each_site_out(monkeypatch):
@@ -74,8 +74,8 @@ def test_kriging_residuals_are_those_of_leaving_each_site_out(monkeypatch):
 def test_the_lattice_finds_the_most_of_a_smooth_function_near_each_point(region):
     lattice = Lattice(region, 4.0)
 
-    def wave(toward):
-        return np.cos(9 * toward @ [0.3, 0.8, 0.5]).astype(np.float32)
+    def wave(doa):
+        return np.cos(9 * doa @ [0.3, 0.8, 0.5]).astype(np.float32)
 
     cells = np.arange(len(lattice.centres))
     found = lattice.maxima(wave(lattice.nodes)[None], 0 * cells, cells)
@@ -106,7 +106,7 @@ def test_an_onset_outweighs_its_echo_and_steady_noise():
 @given(st.floats(0.05, 1.5), st.floats(0.02, 2), st.integers(0, 200), st.integers(1, 70))
 def test_windows_hold_the_frames_centred_in_them_whatever_the_blocks(length_s, step_s, count, block):
     numbers = np.broadcast_to(np.arange(count, dtype=np.float32)[:, None], (4, count, SETTINGS.bins))
-    windows = Windows(SETTINGS, lambda segment: segment[0, :, 0].tolist(), length_s, step_s)
+    windows = Windows(SETTINGS, lambda segment: segment[0, :, 0].tolist(), list.__add__, length_s, step_s)
     found = [done for at in range(0, count, block) for done in windows.push(numbers[:, at : at + block])]
     found += windows.close(np.inf)
     centres_s = (np.arange(count) + 1) * SETTINGS.hop_s + 1e-8

@@ -1,5 +1,6 @@
 """The manual's examples run, and every command line in it and in --help parses."""
 
+import importlib
 import os
 import re
 import shlex
@@ -95,3 +96,20 @@ def test_links_lead_somewhere(page):
             assert anchor in [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings], (
                 target
             )
+
+
+def test_the_import_paths_of_the_first_release_s_manual_still_work():
+    shown = {
+        "core.answers.location": "LocateOptions",
+        "core.answers.metrics": "score",
+        "core.space.directions": "unit angles",
+        "io.labels": "label_inputs read_labels write_labels",
+        "steps.evaluate": "evaluate",
+        "steps.heads": "read_responses",
+        "steps.info": "info",
+        "steps.plot": "plot_track save_figure",
+        "steps.render": "RenderOptions render render_file render_folder",
+        "steps.separate": "separate Separator plan",
+    }
+    for module, names in shown.items():
+        assert set(names.split()) <= set(vars(importlib.import_module(f"binloc.{module}")))

@@ -8,8 +8,7 @@ import pytest
 import soundfile
 
 from binloc.core.answers.location import LocateOptions, Location
-from binloc.core.answers.metrics import Scores
-from binloc.core.answers.trials import paired, stretches, without_slivers
+from binloc.core.answers.metrics import Scores, paired, stretches, without_slivers
 from binloc.errors import BinlocError
 from binloc.steps.evaluate import evaluate
 from binloc.steps.extract import extract

@@ -117,7 +117,7 @@ def test_a_few_words_in_long_noise_are_found(on_arc, scene, diffuse):
 
 
 def test_a_steady_tone_is_a_source_with_a_wide_radius(on_arc, kemar, diffuse):
-    tone = through(0.2 * np.sin(np.arange(2 * RATE) * 0.25), kemar.ir[nearest(kemar.toward, unit(40))])[RATE:]
+    tone = through(0.2 * np.sin(np.arange(2 * RATE) * 0.25), kemar.ir[nearest(kemar.doa, unit(40))])[RATE:]
     (row,) = on_arc(tone + 0.02 * diffuse(1))
     assert error_deg(row, 40) < row.radius_deg
     assert row.radius_deg > 20
@@ -144,9 +144,9 @@ def test_bad_wiring_gives_no_direction_and_says_why(on_arc, scene, caplog, spoil
 
 def test_a_background_is_no_source_and_hides_none(on_arc, scene, kemar):
     def fan(seed, seconds=1.5):
-        return noise_through(
-            kemar.ir[nearest(kemar.toward, unit(-60))], seed, seconds
-        ) + np.random.default_rng(seed).normal(0, 0.003, (round(seconds * RATE), 2))
+        return noise_through(kemar.ir[nearest(kemar.doa, unit(-60))], seed, seconds) + np.random.default_rng(
+            seed
+        ).normal(0, 0.003, (round(seconds * RATE), 2))
 
     background = fan(0, 5), RATE
     assert error_deg(on_arc(fan(1))[0], -60) < 2

@@ -10,7 +10,7 @@ from sofa_files import write_sofa
 
 import binloc as api
 from binloc.batch.inputs import listing
-from binloc.steps import remedies
+from binloc.steps import hints
 
 
 @pytest.fixture
@@ -30,12 +30,12 @@ def take(tmp_path, scene):
     ],
 )
 def test_the_remedy_for_a_mirror_fits_the_options(clockwise, given, remembered, advice):
-    assert advice in remedies.for_recordings(["a.wav"], clockwise, given, remembered)
+    assert advice in hints.for_recordings(["a.wav"], clockwise, given, remembered)
 
 
 def test_mirrored_features_must_be_extracted_again(take, tmp_path):
     api.extract(take, tmp_path / "a.h5", channels=(2, 1))
-    advice = remedies.for_recordings([str(tmp_path / "a.h5")], False, None)
+    advice = hints.for_recordings([str(tmp_path / "a.h5")], False, None)
     assert "channel 1, extract the features again without --channels" in advice
 
 

@@ -11,7 +11,7 @@ from scipy.stats import spearmanr
 from sofa_files import write_sofa
 
 from binloc.core.answers.location import LocateOptions, Location
-from binloc.core.answers.trials import Trial
+from binloc.core.answers.metrics import Trial
 from binloc.core.space.directions import angles, arc_deg, unit
 from binloc.errors import BinlocError, UsageError
 from binloc.plots import cues, style, track
@@ -141,8 +141,8 @@ def test_a_patch_embeds_as_a_surface_in_order(tmp_path):
 
 @pytest.mark.parametrize("clockwise", [False, True])
 def test_a_sofa_file_embeds_in_order_of_its_own_directions(tmp_path, kemar, clockwise):
-    front = kemar.select((np.abs(kemar.toward[:, 2]) < 1e-6) & (kemar.toward[:, 0] > 0.1))
-    azimuth = angles(front.toward)[0]
+    front = kemar.select((np.abs(kemar.doa[:, 2]) < 1e-6) & (kemar.doa[:, 0] > 0.1))
+    azimuth = angles(front.doa)[0]
     path = write_sofa(tmp_path / "arc.sofa", -azimuth if clockwise else azimuth, Data_IR=front.ir)
     dots = plot.plot_manifold(path, clockwise=clockwise).axes[0].collections[-1]
     assert spearmanr(dots._offsets3d[1], azimuth).statistic > 0.98

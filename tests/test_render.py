@@ -87,20 +87,20 @@ def test_duration_cuts_the_sounding_part_at_any_rate(head, tmp_path):
 
 @pytest.mark.parametrize("every_deg", [10, 15, 30, 45])
 def test_picks_cover_the_head_evenly(every_deg):
-    toward = read_sofa("kemar").toward
-    picked = toward[spacing.spaced(toward, every_deg)]
+    doa = read_sofa("kemar").doa
+    picked = doa[spacing.spaced(doa, every_deg)]
     between = arc_deg(picked[:, None], picked) + 180 * np.eye(len(picked))
     assert between.min() >= 0.59 * every_deg
-    assert arc_deg(toward[:, None], picked).min(axis=1).max() <= every_deg
+    assert arc_deg(doa[:, None], picked).min(axis=1).max() <= every_deg
     azimuth, elevation = np.round(angles(picked))
     assert sorted(azimuth[elevation == 0] % 360) == list(range(0, 360, every_deg))
 
 
 def test_ranges_may_cross_the_back():
-    toward = unit([0, 170, 180, -170, -90], [0, 0, 0, 30, 0])
-    assert spacing.within(toward, (170, -170), None).tolist() == [False, True, True, True, False]
-    assert spacing.within(toward, (170, 190), (-10, 0)).tolist() == [False, True, True, False, False]
-    assert spacing.within(toward, (-180, 180), None).all()
+    doa = unit([0, 170, 180, -170, -90], [0, 0, 0, 30, 0])
+    assert spacing.within(doa, (170, -170), None).tolist() == [False, True, True, True, False]
+    assert spacing.within(doa, (170, 190), (-10, 0)).tolist() == [False, True, True, False, False]
+    assert spacing.within(doa, (-180, 180), None).all()
 
 
 def test_a_folder_has_labels_that_match_its_names(head, tmp_path):
@@ -154,7 +154,7 @@ def test_a_folder_of_responses_is_a_head(tmp_path):
         read_responses(tmp_path / "irs")
     named = read_responses(tmp_path / "irs", pattern="az{azimuth}", channels=(2, 1))
     assert named.ir == pytest.approx(pulses([-30, 60], 80)[:, ::-1])
-    assert named.toward == pytest.approx(unit([-30, 60]))
+    assert named.doa == pytest.approx(unit([-30, 60]))
     (tmp_path / "irs/labels.csv").write_text("file,azimuth\naz-30,-35\naz60,65\n")
     assert render(tmp_path / "irs", azimuth_deg=50).azimuth_deg == 65
     with pytest.raises(UsageError, match="destroy"):
@@ -275,3 +275,15 @@ def test_arrays_give_what_files_give(head, tmp_path):
 def test_bad_arrays_are_named(arrays, dry, message):
     with pytest.raises(BinlocError, match=message):
         render(arrays, dry, azimuth_deg=0)
+
+
+def test_random_directions_come_from_every_ring_and_follow_the_seed(tmp_path):
+    def drawn(seed):
+        options = RenderOptions(seed=seed, duration_s=0.01)
+        labels = render_folder("kemar", output=tmp_path / str(seed), every_deg=1, random=40, options=options)
+        return {label.direction for label in labels}
+
+    first = drawn(1)
+    assert len(first) == 40
+    assert len({elevation for _, elevation in first}) >= 8
+    assert drawn(1) == first != drawn(2)

@@ -17,9 +17,9 @@ LEAD = 40
 ALL_ROUND = normalize(np.random.default_rng(0).normal(size=(2000, 3)))
 
 
-def pair(toward, metres=0.2):
-    delays = LEAD + np.outer(toward[:, 1], [-0.5, 0.5]) * metres / 343 * RATE
-    return Responses(np.sinc(np.arange(2 * LEAD) - delays[..., None]).astype(np.float32), toward, RATE)
+def pair(doa, metres=0.2):
+    delays = LEAD + np.outer(doa[:, 1], [-0.5, 0.5]) * metres / 343 * RATE
+    return Responses(np.sinc(np.arange(2 * LEAD) - delays[..., None]).astype(np.float32), doa, RATE)
 
 
 OMNI = Listener(pair(ALL_ROUND, 0))
@@ -86,12 +86,12 @@ def test_early_echoes_are_those_of_pyroomacoustics():
 
 
 @pytest.mark.parametrize(
-    "toward",
+    "doa",
     [ALL_ROUND, ALL_ROUND[ALL_ROUND[:, 2] > -0.64], unit(np.arange(-90, 91, 2))],
     ids=["sphere", "nothing below", "frontal arc"],
 )
-def test_tail_and_noise_have_the_coherence_of_a_diffuse_field(toward):
-    listener = Listener(pair(toward))
+def test_tail_and_noise_have_the_coherence_of_a_diffuse_field(doa):
+    listener = Listener(pair(doa))
     tail = listener.tail(Room(rt60_s=20), unit(0), 1.0)[:, :60000]
     for left, right in (listener.noise(60000, np.random.default_rng(0)), tail):
         hz, cross = csd(left, right, RATE, nperseg=128)
@@ -131,13 +131,13 @@ def test_each_place_has_its_own_tail():
 @given(st.integers(0, 10**6), st.floats(0.2, 30), st.booleans())
 def test_any_room_starts_with_the_hrir_and_can_hold_any_source(kemar, seed, distance_m, arc):
     rng = np.random.default_rng(seed)
-    listener = Listener(kemar.select(within(kemar.toward, (-90, 90), (0, 0))) if arc else kemar)
-    room, toward, pose = Room.drawn(rng), normalize(rng.normal(size=3)), rng.uniform(-180, 180, 3)
-    brir = listener.brir(room, toward, distance_m, pose)
+    listener = Listener(kemar.select(within(kemar.doa, (-90, 90), (0, 0))) if arc else kemar)
+    room, doa, pose = Room.drawn(rng), normalize(rng.normal(size=3)), rng.uniform(-180, 180, 3)
+    brir = listener.brir(room, doa, distance_m, pose)
     assert brir.dtype == np.float32 and np.isfinite(brir).all()
-    assert room.holding(distance_m * toward[None]).farthest_m(toward) > distance_m - 1e-6
-    hrir = listener.brir(None, toward, pose_deg=pose)
-    near = listener.brir(room, toward, 1e-4, pose)
+    assert room.holding(distance_m * doa[None]).farthest_m(doa) > distance_m - 1e-6
+    hrir = listener.brir(None, doa, pose_deg=pose)
+    near = listener.brir(room, doa, 1e-4, pose)
     assert near[:, : hrir.shape[1]] == pytest.approx(hrir, abs=1e-3)
 
 

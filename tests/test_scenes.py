@@ -53,7 +53,7 @@ def test_sources_add_up_each_at_its_time_and_level(listener):
     both = heard(Scene(listener, [first, second], ROOM))
     expected = np.zeros_like(both)
     for source, start, gain in ((first, 0, 1), (second, 8000, 0.2)):
-        for ear, ir in enumerate(listener.brir(ROOM, source.toward, source.distance_m)):
+        for ear, ir in enumerate(listener.brir(ROOM, source.doa, source.distance_m)):
             expected[start : start + len(ir) + 1999, ear] += gain * np.convolve(dry, ir)
     assert both == pytest.approx(expected, abs=1e-6)
 
@@ -83,7 +83,7 @@ def test_white_noise_is_the_same_however_it_is_cut(start, samples):
 def test_a_motion_that_goes_nowhere_is_a_still_source(listener):
     still = Source(WhiteNoise(3000, SEED), unit(50, 10), 0.011)
     fixed, moving = (
-        heard(Scene(listener, [x], ROOM)) for x in (still, replace(still, toward=lambda _: still.toward))
+        heard(Scene(listener, [x], ROOM)) for x in (still, replace(still, doa=lambda _: still.doa))
     )
     assert moving[: len(fixed)] == pytest.approx(fixed, abs=1e-6)
 
@@ -101,7 +101,7 @@ def test_a_head_that_turns_left_hears_a_source_go_right(listener):
     turning = Scene(listener, [Source(dry, unit(0))], pose_deg=lambda at_s: (81 * at_s, 0, 0))
     assert np.array_equal(heard(turning), heard(Scene(listener, [Source(dry, sweep(-81))])))
     # The truth stays where the source is, to within the head's spacing.
-    assert max(abs(angles(span.toward)[0]) for span in truth(turning, turning.sources[0])) <= 2.5
+    assert max(abs(angles(span.doa)[0]) for span in truth(turning, turning.sources[0])) <= 2.5
 
 
 def test_memory_does_not_grow_with_the_scene(listener):

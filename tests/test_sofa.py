@@ -69,13 +69,13 @@ SAME = {
 @pytest.mark.parametrize("changes", SAME.values(), ids=SAME)
 def test_ways_of_storing_one_head(sofa, changes):
     head = read_sofa(sofa(**changes))
-    assert head.toward == pytest.approx(unit(AZIMUTHS))
+    assert head.doa == pytest.approx(unit(AZIMUTHS))
     assert head.ir == pytest.approx(pulses(AZIMUTHS))
     assert head.rate_hz == RATE
 
 
 def test_clockwise(sofa):
-    assert read_sofa(sofa(), clockwise=True).toward == pytest.approx(unit(-AZIMUTHS))
+    assert read_sofa(sofa(), clockwise=True).doa == pytest.approx(unit(-AZIMUTHS))
 
 
 @pytest.mark.parametrize("delay", [[[3, 10]], [[0, 2.25]], [[0, 1], [5.5, 0], [-2, 7], [100, 100.125]]])
@@ -100,7 +100,7 @@ def test_several_emitters_round_a_turning_listener(sofa, data_type, axis):
         ListenerView=(unit([0, 20]), CARTESIAN),
     )
     head = read_sofa(path)
-    assert head.toward == pytest.approx(unit(seen.ravel()))
+    assert head.doa == pytest.approx(unit(seen.ravel()))
     later = head.ir.argmax(axis=-1) - ir.argmax(axis=-1).reshape(6, 2)
     assert later.tolist() == [[0, 0], [0, 0], [0, 5]] * 2
 
@@ -116,7 +116,7 @@ def test_emitters_of_a_source_left_at_its_default(sofa, caplog, source, distance
         SourcePosition=([[0, 0, 1]], source),
         EmitterPosition=(distance_m * unit(AZIMUTHS)[..., None], CARTESIAN),
     )
-    assert read_sofa(path).toward == pytest.approx(unit(np.array(expected_deg)), abs=1e-4)
+    assert read_sofa(path).doa == pytest.approx(unit(np.array(expected_deg)), abs=1e-4)
     assert "SourcePosition is 0 0 1" in caplog.text
 
 
@@ -165,7 +165,7 @@ def test_a_dense_head_is_thinned_for_training(monkeypatch):
 def test_near_field_goes_only_where_there_is_a_far_one(sofa):
     positions = [[30, 0, 0.25], [30.1, 0, 1.5], [30, 0, 3], [90, 0, 0.25], [90, 0, 0.5]]
     head = read_sofa(sofa(Data_IR=pulses([0] * 5), SourcePosition=(positions, SPHERICAL)))
-    assert head.toward == pytest.approx(unit([30.1, 30, 90]))
+    assert head.doa == pytest.approx(unit([30.1, 30, 90]))
 
 
 def test_broken_measurements_are_left_out(sofa, caplog):
@@ -173,7 +173,7 @@ def test_broken_measurements_are_left_out(sofa, caplog):
     ir[0, 1], ir[1, 0, 3] = 0, np.nan
     positions = [[0, 0, 1], [10, 0, 1], [np.inf, 0, 1], [30, 0, 1], [40, 0, 1]]
     path = sofa(Data_IR=ir, SourcePosition=(positions, SPHERICAL), Data_Delay=[[0, 0]] * 4 + [[np.nan, 0]])
-    assert read_sofa(path).toward == pytest.approx(unit([30]))
+    assert read_sofa(path).doa == pytest.approx(unit([30]))
     assert "4 of 5" in caplog.text
 
 
@@ -240,7 +240,7 @@ def test_resampling_keeps_gain_and_interaural_phase(sofa, rate_hz):
 
 def test_kemar_is_packaged_with_its_left_ear_first():
     head = read_sofa("kemar")
-    left, right = np.sum(head.ir[np.argmax(head.toward[:, 1])] ** 2, axis=-1)
+    left, right = np.sum(head.ir[np.argmax(head.doa[:, 1])] ** 2, axis=-1)
     assert left > 5 * right
     described = json.loads(json.dumps(describe_sofa("kemar")))
     assert (described["directions"], described["rate_hz"]) == (710, 44100)

@@ -104,8 +104,8 @@ def test_an_array_may_hold_several_sources(scene, arc_model):
 
 
 def test_hrirs_train_as_arrays(kemar, takes):
-    arc = kemar.select(within(kemar.toward, (-90, 90), (0, 0)))
-    model = binloc.train((arc.ir, angles(arc.toward)[0], arc.rate_hz))
+    arc = kemar.select(within(kemar.doa, (-90, 90), (0, 0)))
+    model = binloc.train((arc.ir, angles(arc.doa)[0], arc.rate_hz))
     assert binloc.evaluate(takes, model, labels=ARC).scores.mean_error < 3
 
 

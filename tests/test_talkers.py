@@ -97,7 +97,7 @@ def test_a_range_picks_one_talker_of_several(arc_model, mixture):
 
 def test_memory_does_not_grow_with_two_talkers_length(arc_model, mixture, tmp_path):
     localizer, peaks = api.Localizer(arc_model, api.LocateOptions(sources=2)), []
-    for repeats in (10, 10, 50):
+    for repeats in (20, 20, 80):
         soundfile.write(tmp_path / "long.wav", np.tile(mixture(-45, 15)[0], (repeats, 1)), RATE)
         tracemalloc.start()
         assert len(localizer.locate(tmp_path / "long.wav")) == 2

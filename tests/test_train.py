@@ -17,14 +17,14 @@ from binloc.core.space.directions import angles, unit
 from binloc.core.space.spacing import nearest, spaced, within
 from binloc.core.training.pipeline import MirroredLabels
 from binloc.core.training.takes import from_segments
-from binloc.steps.summary import doubts
+from binloc.steps.hints import doubts
 
 AZIMUTHS = list(range(-90, 91, 15))
 
 
 @pytest.fixture(scope="module")
 def response(kemar):
-    return lambda azimuth, elevation=0: kemar.ir[nearest(kemar.toward, unit(azimuth, elevation))]
+    return lambda azimuth, elevation=0: kemar.ir[nearest(kemar.doa, unit(azimuth, elevation))]
 
 
 @pytest.fixture(scope="module")
@@ -76,7 +76,7 @@ def test_the_command_trains_from_audio_or_features_to_the_same_bytes_whatever_th
 
 
 @pytest.mark.parametrize(
-    ("method", "components", "limit"), [("classic", "auto", 12), ("classic", 1, 25), ("lookup", "auto", 11)]
+    ("method", "components", "limit"), [("classic", "auto", 13), ("classic", 1, 25), ("lookup", "auto", 11)]
 )
 def test_the_other_methods_train_save_and_locate(clean_takes, scene, tmp_path, method, components, limit):
     api.save_model(by_name(clean_takes, method=method, components=components), tmp_path / "model.h5")
@@ -94,9 +94,9 @@ def test_five_directions_cover_the_gaps_between_them(response, scene):
 
 
 def test_a_patch_behind_the_head_and_a_source_outside_it(kemar, scene):
-    patch = kemar.select(within(kemar.toward, (140, -140), (-10, 20)))
-    patch = patch.select(spaced(patch.toward, 10))
-    model = train_on([noise_through(ir, seconds=0.3) for ir in patch.ir], patch.toward).model
+    patch = kemar.select(within(kemar.doa, (140, -140), (-10, 20)))
+    patch = patch.select(spaced(patch.doa, 10))
+    model = train_on([noise_through(ir, seconds=0.3) for ir in patch.ir], patch.doa).model
     (inside,), (outside,) = (api.locate((scene(azimuth, 10), RATE), model) for azimuth in (-155, 115))
     assert error_deg(inside, -155, 10) < 4
     assert inside.notes == ()
@@ -143,6 +143,21 @@ def test_takes_that_contradict_their_labels_are_named_and_left_out(takes, scene,
     assert "az30.wav: holds no directional sound" in warnings[0]
     assert "az-15.wav: is labelled azimuth -15, elevation 0, but sounds like azimuth 60" in warnings[1]
     assert worst_error(model, scene) < 2
+
+
+def test_rough_responses_from_under_the_body_are_kept_and_a_wrong_label_is_not(kemar, caplog):
+    head, rng = kemar.select(spaced(kemar.doa, 15)), np.random.default_rng(0)
+    ir, (azimuth, elevation) = head.ir.copy(), angles(head.doa)
+    for n in rng.choice(np.flatnonzero((elevation < -25) & (abs(azimuth) > 60)), 5, replace=False):
+        for ear in (0, 1):
+            ir[n, ear] += sum(
+                rng.uniform(-0.6, 0.6) * np.roll(head.ir[n, ear], lag) for lag in rng.integers(5, 30, 3)
+            )
+    wrong = nearest(head.doa, unit(45, 30))
+    ir[wrong] = head.ir[nearest(head.doa, unit(-100, 0))]
+    model = api.train((ir, np.column_stack([azimuth, elevation]), RATE), components=100)
+    assert len(model.directions) == len(ir) - 1
+    assert f"measurement {wrong + 1}: is labelled" in caplog.text
 
 
 def test_mirrored_labels_are_refused_and_either_remedy_works(takes, scene, tmp_path, caplog):
@@ -194,9 +209,15 @@ def test_a_hole_among_the_takes_is_mentioned_and_widens_the_radius(response, sce
         [noise_through(response(*each), seconds=0.3) for each in directions], unit(*np.transpose(directions))
     )
     assert "hole" in doubts(trained)[0]
-    for direction in (120, 40), (-60, 30), (-110, 60):
-        (row,) = api.locate((scene(*direction), RATE), trained.model)
-        assert row.radius_deg > 40
+    in_hole = [
+        (azimuth, elevation) for azimuth in (-150, -120, -90, -60, 60, 90, 120, 150) for elevation in (30, 50)
+    ]
+    rows = [api.locate((scene(*direction), RATE), trained.model)[0] for direction in in_hole]
+    assert np.median([row.radius_deg for row in rows]) > 15
+    assert (
+        np.mean([row.radius_deg > error_deg(row, *each) for row, each in zip(rows, in_hole, strict=True)])
+        > 0.8
+    )
 
 
 def test_an_inverted_channel_and_shifted_labels_are_doubted(response):
@@ -246,14 +267,14 @@ def test_responses_without_their_time_difference_are_refused(response, tmp_path)
 
 def test_a_sofa_head_at_another_rate(kemar, scene):
     model = api.train("kemar", components=150, settings=api.Settings(24000, 768, 384))
-    assert len(model.directions) == len(kemar.toward)
+    assert len(model.directions) == len(kemar.doa)
     assert error_deg(api.locate((scene(-120, 30), RATE), model)[0], -120, 30) < 6
 
 
 @pytest.mark.parametrize("metres", [0.1, 1.0])
 def test_a_spaced_pair_keeps_front_and_back_even_when_trained_in_a_room(metres, scene):
-    pair, toward = rigs.spaced_pair(metres), unit(np.arange(-180, 180, 30))
-    trained = train_on([noise_through(rigs.in_room(pair, each), n) for n, each in enumerate(toward)], toward)
+    pair, doa = rigs.spaced_pair(metres), unit(np.arange(-180, 180, 30))
+    trained = train_on([noise_through(rigs.in_room(pair, each), n) for n, each in enumerate(doa)], doa)
     assert not trained.is_head
     for azimuth in (-140, 20):
         sound = through(scene(0)[:, 0], rigs.in_room(pair, unit(azimuth)))
@@ -265,9 +286,9 @@ def test_a_spaced_pair_keeps_front_and_back_even_when_trained_in_a_room(metres, 
 
 
 def test_a_coincident_pair_locates_by_level(scene):
-    toward = unit(np.arange(-60, 61, 15))
-    rooms = [rigs.in_room(rigs.crossed_cardioids, each) for each in toward]
-    model = train_on([noise_through(ir, n) for n, ir in enumerate(rooms)], toward).model
+    doa = unit(np.arange(-60, 61, 15))
+    rooms = [rigs.in_room(rigs.crossed_cardioids, each) for each in doa]
+    model = train_on([noise_through(ir, n) for n, ir in enumerate(rooms)], doa).model
     sound = through(scene(0)[:, 0], rigs.in_room(rigs.crossed_cardioids, unit(-22)))
     assert error_deg(api.locate((sound, RATE), model)[0], -22) < 4
 

@@ -49,7 +49,7 @@ def command(
     \b
     Examples:
       binloc evaluate takes -m head.h5 --labels takes/labels.csv
-      binloc evaluate takes -m kemar --pattern 'az{azimuth}_el{elevation}' -o trials.csv
+      binloc evaluate takes -m human --pattern 'az{azimuth}_el{elevation}' -o trials.csv
       binloc evaluate meeting.wav -m head.h5 --labels turns.csv --window 0.5 --sources auto
     """
     style = style or _STYLE_BY_SUFFIX.get(os.path.splitext(output or "")[1].lower(), "text")

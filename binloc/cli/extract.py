@@ -48,7 +48,7 @@ def command(
     Examples:
       binloc extract take.wav -o take.h5
       binloc extract takes -o features --update
-      sox take.aiff -t wav - | binloc extract - -o - | binloc locate - -m kemar
+      sox take.aiff -t wav - | binloc extract - -o - | binloc locate - -m human
     """
     planned = plan(find_inputs(inputs, files_from, features=False), output, files_from)
     outcomes = extract_all(

@@ -20,8 +20,8 @@ def command(file: str, style: str, channels: tuple[int, int] | None) -> None:
     """Describe an audio, feature, model, posterior or SOFA file.
 
     For a model: its settings, coverage and cross-validated error. For audio: each channel's level and
-    clipping, the delay between the ears, and faults in the wiring. FILE may be - for stdin, or kemar for
-    the built-in model.
+    clipping, the delay between the ears, and faults in the wiring. FILE may be - for stdin, or human or
+    kemar for a built-in model.
 
     \b
     Examples:

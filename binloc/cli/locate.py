@@ -46,7 +46,7 @@ def command(
 
     \b
     Examples:
-      binloc locate take.wav -m kemar
+      binloc locate take.wav -m human
       binloc locate takes -m head.h5 --sources auto -o found.csv
       arecord -f S16_LE -c 2 -r 48000 | binloc locate - -m head.h5 --window 0.25 --track
     """

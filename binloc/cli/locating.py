@@ -35,7 +35,7 @@ model = click.option(
     metavar="MODEL",
     required=True,
     type=options.PATH,
-    help="A model file, or the built-in kemar.",
+    help="A model file, or the built-in human or kemar.",
 )
 windows = options.together(
     click.option(

@@ -71,7 +71,7 @@ def group() -> None:
     \b
     Example:
       binloc render kemar --azimuth 40 -o noise.wav
-      binloc locate noise.wav -m kemar
+      binloc locate noise.wav -m human
     """
 
 

@@ -58,7 +58,7 @@ def command() -> None:
 
     \b
     Example:
-      binloc plot posterior take.wav -m kemar -o posterior.png
+      binloc plot posterior take.wav -m human -o posterior.png
     """
 
 

@@ -41,6 +41,7 @@ from binloc.steps.render import NOISE_DURATION_S, RenderOptions, render_file, re
 @click.option(
     "--avoid", metavar="CSV", type=options.PATH, help="Keep --every off the directions in these labels."
 )
+@click.option("--random", metavar="N", type=int, help="Keep N of the directions of --every, drawn by --seed.")
 @options.angle_range("--azimuth-range", "Keep --every within these azimuths.")
 @options.angle_range("--elevation-range", "Keep --every within these elevations.")
 @click.option(
@@ -119,6 +120,7 @@ def _render(
     every_deg: float | None,
     offset_deg: float | None,
     avoid: str | None,
+    random: int | None,
     azimuth_range: tuple[float, float] | None,
     elevation_range: tuple[float, float] | None,
     scene: str | None,
@@ -126,8 +128,10 @@ def _render(
     **rest: Any,
 ) -> None:
     how = RenderOptions(sheet=labels, **rest)
-    if every_deg is None and any(x is not None for x in (offset_deg, avoid, azimuth_range, elevation_range)):
-        raise UsageError("--offset, --avoid and the ranges go with --every")
+    if every_deg is None and any(
+        x is not None for x in (offset_deg, avoid, random, azimuth_range, elevation_range)
+    ):
+        raise UsageError("--offset, --avoid, --random and the ranges go with --every")
     if scene is not None:
         if any(x is not None for x in (dry, azimuth_deg, elevation_deg, every_deg)):
             raise UsageError("--scene gives the sounds and directions; leave out DRY, the angles and --every")
@@ -144,6 +148,7 @@ def _render(
             azimuth_range_deg=azimuth_range,
             elevation_range_deg=elevation_range,
             avoid=avoid,
+            random=random,
             options=how,
         )
     elif azimuth_deg is not None:

@@ -42,7 +42,7 @@ def command(
     \b
     Examples:
       binloc separate meeting.wav -m head.h5 -o talkers
-      binloc separate interviews -m kemar --sources 2 -o talkers > talkers.csv
+      binloc separate interviews -m human --sources 2 -o talkers > talkers.csv
     """
     found = find_inputs(inputs, files_from, features=False)
     tasks = plan(found, output, keep=[*request.files, *filter(None, [files_from])])

@@ -1,14 +1,20 @@
-"""The head and the model that come with binloc, under one name."""
+"""What comes with binloc: a head, two models and the scorer's weights."""
 
 import os
 
 from binloc.io.source import checked_path
 
-BUILT_IN = "kemar"
+BUILT_IN_HEAD = "kemar"
+BUILT_IN_MODELS = "human", "kemar"
 _FOLDER = os.path.join(os.path.dirname(os.path.dirname(__file__)), "data")
+SCORER_PATH = os.path.join(_FOLDER, "scorer.h5")
 
 
 def resolve(name: str | os.PathLike[str], suffix: str) -> str:
-    """The file that a name stands for: the packaged one with this suffix, or the name itself."""
+    """The file that a name stands for: the packaged head (.sofa) or model (.h5), or the name itself."""
     path = checked_path(name, "the model or head")
-    return os.path.join(_FOLDER, BUILT_IN + suffix) if name == BUILT_IN else path
+    return (
+        os.path.join(_FOLDER, path + suffix)
+        if name in (BUILT_IN_MODELS if suffix == ".h5" else [BUILT_IN_HEAD])
+        else path
+    )

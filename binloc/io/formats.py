@@ -26,6 +26,7 @@ KIND_NAMES = {
     "features": "a feature file",
     "model": "a model",
     "posterior": "a posterior file",
+    "scorer": "the weights of the scorer",
     "sofa": "a SOFA file",
     None: "an HDF5 file of another program",
 }

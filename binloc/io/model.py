@@ -2,6 +2,7 @@
 
 import dataclasses
 import os
+from functools import cache
 
 import h5py
 import numpy as np
@@ -9,13 +10,14 @@ import numpy as np
 from binloc.core.answers.metrics import Scores
 from binloc.core.features import cues
 from binloc.core.features.stft import Settings
-from binloc.core.models.head import LEVEL_BANDS, Head
+from binloc.core.models.head import LEVEL_BANDS, HeadModel
 from binloc.core.models.model import METHODS, Model
+from binloc.core.models.scorer import Scorer
 from binloc.core.space.region import Region
 from binloc.errors import BinlocError
 from binloc.gllim import Gllim
 from binloc.io import hdf5
-from binloc.io.builtin import BUILT_IN, resolve
+from binloc.io.builtin import BUILT_IN_MODELS, SCORER_PATH, resolve
 from binloc.io.features import read_channels, read_settings
 from binloc.io.source import PathLike
 
@@ -23,7 +25,8 @@ from binloc.io.source import PathLike
 MAX_ITEMS = 1 << 26
 # Far beyond any cue, weight or angle; larger values would overflow float32.
 _LARGEST = 1e12
-_HEAD_ARRAYS = ("delay_law", "diffuse", "cue_error", "prior")
+# Each data set of a head, and its field.
+_HEAD_ARRAYS = {"delay_law": "itd_model", "diffuse": "diffuse", "cue_error": "cue_error", "prior": "prior"}
 
 
 def model_path(name: PathLike) -> str:
@@ -40,7 +43,7 @@ def save_model(model: Model, path: PathLike) -> None:
             **dataclasses.asdict(model.settings),
             channels=model.channels,
             region_deg=list(model.region),
-            blur_deg=model.blur_deg,
+            blur_deg=model.model_error_deg,
         )
         hdf5.write_array(file, "directions", model.directions)
         hdf5.write_attributes(file.create_group("validation"), **model.validation._asdict())
@@ -51,17 +54,18 @@ def save_model(model: Model, path: PathLike) -> None:
                 hdf5.write_array(group, field.name, array)
         if model.head is not None:
             group = file.create_group("head")
-            hdf5.write_attributes(group, temper=model.head.temper)
-            for key in _HEAD_ARRAYS:
-                hdf5.write_array(group, key, getattr(model.head, key))
+            hdf5.write_attributes(group, temper=1.0)  # Release 0.1.0 needs it to open the file.
+            for key, name in _HEAD_ARRAYS.items():
+                hdf5.write_array(group, key, getattr(model.head, name))
 
 
 def load_model(name: PathLike) -> Model:
-    """Read a model file, or the built-in model "kemar"."""
+    """Read a model file, or the built-in model "human" or "kemar"."""
     path = model_path(name)
     if path != "-" and not os.path.exists(path):
         raise BinlocError(
-            f"{path}: no such model. Give a file from `binloc train`, or the built-in {BUILT_IN}"
+            f"{path}: no such model. Give a file from `binloc train`, "
+            f"or the built-in {' or '.join(BUILT_IN_MODELS)}"
         )
     with hdf5.reading(path) as file:
         hdf5.check_format(file, "model", path)
@@ -73,19 +77,46 @@ def load_model(name: PathLike) -> Model:
         if head is None and mixture.slopes.shape[1] != 3 * bins:
             raise hdf5.Unusable(f"maps to {mixture.slopes.shape[1]} cues, and its settings give {3 * bins}")
         region = Region(*map(float, hdf5.attribute(file, "region_deg")))
-        blur_deg = float(hdf5.attribute(file, "blur_deg"))
+        model_error_deg = float(hdf5.attribute(file, "blur_deg"))
         width = region.azimuth_high - region.azimuth_low
         if not (
             0 <= width <= 360
             and -90 <= region.elevation_low <= region.elevation_high <= 90
-            and 0 <= blur_deg <= 360
+            and 0 <= model_error_deg <= 360
         ):
-            raise hdf5.Unusable(f"has the region {tuple(region)} and the blur {blur_deg}, which cannot be")
+            raise hdf5.Unusable(f"has the region {tuple(region)} and the error {model_error_deg}: impossible")
         validation = Scores._make(hdf5.attribute(file["validation"], key) for key in Scores._fields)
         directions = _array(file, "directions", (None, 3))
         return Model(
-            method, settings, mixture, head, directions, region, blur_deg, validation, read_channels(file)
+            method,
+            settings,
+            mixture,
+            head,
+            directions,
+            region,
+            model_error_deg,
+            validation,
+            read_channels(file),
         )
+
+
+def save_scorer(scorer: Scorer, path: PathLike) -> None:
+    """Write the scorer's weights: its matrices in half precision, which changes no answer that matters."""
+    with hdf5.writing(path, "scorer") as file:
+        for name, values in scorer.weights.items():
+            hdf5.write_array(
+                file,
+                name,
+                values.astype(np.float16 if values.ndim == 2 and name != "window_1" else np.float32),
+            )
+
+
+@cache
+def load_scorer(path: PathLike = SCORER_PATH) -> Scorer:
+    """The packaged scorer, or another from `save_scorer`."""
+    with hdf5.reading(path) as file:
+        hdf5.check_format(file, "scorer", os.fspath(path))
+        return Scorer({name: hdf5.read_array(file, name, MAX_ITEMS).astype(np.float32) for name in file})
 
 
 def _gllim(group: h5py.Group) -> Gllim:
@@ -102,14 +133,15 @@ def _gllim(group: h5py.Group) -> Gllim:
     )
 
 
-def _head(group: h5py.Group, settings: Settings, mixture: Gllim, bins: int) -> Head:
+def _head(group: h5py.Group, settings: Settings, mixture: Gllim, bins: int) -> HeadModel:
     shapes = (5,), (4, settings.bins), (bins,), (3,)
-    law, diffuse, error, prior = (_array(group, *each) for each in zip(_HEAD_ARRAYS, shapes, strict=True))
+    itd_model, diffuse, error, prior = (
+        _array(group, *each) for each in zip(_HEAD_ARRAYS, shapes, strict=True)
+    )
     terms, spare = divmod(mixture.slopes.shape[1] - LEVEL_BANDS, 3)
-    temper = float(hdf5.attribute(group, "temper"))
-    if spare or not 1 <= terms <= bins or error.min() < 0 or np.abs(law).max() > 0.1 or not 0 < temper <= 100:
+    if spare or not 1 <= terms <= bins or error.min() < 0 or np.abs(itd_model).max() > 0.1:
         raise hdf5.Unusable("has a head whose parameters do not fit together")
-    return Head(settings, mixture, law, diffuse, error, prior, temper)
+    return HeadModel(settings, mixture, itd_model, diffuse, error, prior)
 
 
 def _array(group: h5py.Group, key: str, shape: tuple[int | None, ...]) -> np.ndarray:

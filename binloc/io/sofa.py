@@ -11,8 +11,7 @@ import h5py
 import numpy as np
 
 from binloc.core.simulation.responses import Responses, delayed
-from binloc.core.space.directions import angles, normalize, unit
-from binloc.core.space.poses import axes, far_field, to_local, to_room
+from binloc.core.space.directions import angles, axes, far_field, normalize, to_local, to_room, unit
 from binloc.errors import BinlocError
 from binloc.io.audio import MAX_RATE_HZ, MIN_RATE_HZ, USUAL_CHANNELS, Channels, checked_channels
 from binloc.io.builtin import resolve
@@ -91,8 +90,8 @@ def read_sofa(path: PathLike, *, clockwise: bool = False, channels: Channels | N
         raise BinlocError(
             f"{name}: Data.Delay spans {spread:.0f} samples, too many to apply. Check that it is in samples."
         )
-    toward = normalize(contents.positions_m[keep]) * [1, -1 if clockwise else 1, 1]
-    return Responses(delayed(ir, delay), toward, contents.rate_hz)
+    doa = normalize(contents.positions_m[keep]) * [1, -1 if clockwise else 1, 1]
+    return Responses(delayed(ir, delay), doa, contents.rate_hz)
 
 
 def describe_sofa(path: PathLike) -> dict[str, Any]:

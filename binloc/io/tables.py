@@ -12,8 +12,7 @@ from pathlib import Path
 from typing import Literal, TextIO
 
 from binloc.core.answers.location import Location
-from binloc.core.answers.metrics import Scores
-from binloc.core.answers.trials import Trial
+from binloc.core.answers.metrics import Scores, Trial
 from binloc.io.outputs import whole_or_partial, writable
 from binloc.io.ownership import is_stream
 from binloc.io.source import STANDARD_STREAM, PathLike

@@ -28,25 +28,25 @@ _VIEW_DEG = {"elev": 35, "azim": 190}
 _THINNEST = 0.3
 
 
-def cue_vectors(takes: Sequence[Take], toward: np.ndarray, settings: Settings) -> np.ndarray:
+def cue_vectors(takes: Sequence[Take], doa: np.ndarray, settings: Settings) -> np.ndarray:
     """A vector for each take (N, D): its delay, its cues less that delay, and perhaps its spectrum.
 
     Raw phase turns so fast with direction that all but the closest takes are equally far apart. The spectrum
     tells front from back on the median plane, but only if the source's own does not change, as speech does.
     """
     stats = CueStats.stack([take.stats for take in takes])
-    seen = examples(stats, toward, diffuse_field(stats, toward), settings)
-    aligned = cues.delayed(seen.cues, -seen.delay_s, settings.frequencies_hz[cues.usable_bins(settings)])
+    seen = examples(stats, doa, diffuse_field(stats, doa), settings)
+    aligned = cues.delayed(seen.cues, -seen.itd_s, settings.frequencies_hz[cues.usable_bins(settings)])
     trust = seen.trust[:, None]
     smoothed = cues.smooth(aligned * trust, _SMOOTHING_BINS) / (cues.smooth(trust, _SMOOTHING_BINS) + 1e-3)
     steady = np.mean([take.has_pauses for take in takes]) < 0.5
-    parts = [seen.delay_s, smoothed, *([seen.levels_db] if steady else [])]
+    parts = [seen.itd_s, smoothed, *([seen.levels_db] if steady else [])]
     centred = [(part - part.mean(axis=0)).reshape(len(takes), -1) for part in parts]
     # Their units differ, so each part gets the same total variance.
     return np.hstack([part / (np.linalg.norm(part) + 1e-12) for part in centred]) * np.sqrt(len(takes))
 
 
-def embed(vectors: np.ndarray, toward: np.ndarray) -> np.ndarray:
+def embed(vectors: np.ndarray, doa: np.ndarray) -> np.ndarray:
     """Isomap's points (N, 3). The directions only turn the result, so that left is +y and up is +z."""
     require("sklearn", "scikit-learn")
     from scipy.linalg import orthogonal_procrustes
@@ -54,7 +54,7 @@ def embed(vectors: np.ndarray, toward: np.ndarray) -> np.ndarray:
 
     neighbours = int(np.clip(np.sqrt(len(vectors)) / 2, _FEWEST_NEIGHBOURS, _MOST_NEIGHBOURS))
     # Repeats of a direction would fill each other's neighbourhoods.
-    repeats = round(len(toward) / len(np.unique(toward.round(3), axis=0)))
+    repeats = round(len(doa) / len(np.unique(doa.round(3), axis=0)))
     isomap = Isomap(
         n_neighbors=min(neighbours * repeats, len(vectors) - 1), n_components=3, eigen_solver="dense"
     )
@@ -62,18 +62,18 @@ def embed(vectors: np.ndarray, toward: np.ndarray) -> np.ndarray:
         # It warns when it has to join separate clusters, which the picture then shows.
         warnings.simplefilter("ignore")
         points = isomap.fit_transform(vectors)
-    return points @ orthogonal_procrustes(points, toward - toward.mean(axis=0))[0]
+    return points @ orthogonal_procrustes(points, doa - doa.mean(axis=0))[0]
 
 
 @style.styled()
-def manifold_figure(points: np.ndarray, toward: np.ndarray, dimensions: int, name: str = "") -> Figure:
+def manifold_figure(points: np.ndarray, doa: np.ndarray, dimensions: int, name: str = "") -> Figure:
     """Points (N, 3) from vectors of this many dimensions, with lines between neighbouring directions."""
     figure = style.titled(name, f"{len(points)} takes, from {dimensions} dimensions to 3 by Isomap", 4.8)
-    azimuth, elevation = angles(toward)
-    on_arc = Region.spanning(toward).is_arc
+    azimuth, elevation = angles(doa)
+    on_arc = Region.spanning(doa).is_arc
     panels = [(azimuth, style.CYCLIC, -180, 180), (elevation, "viridis", elevation.min(), elevation.max())]
     panels = panels[:1] if on_arc else panels
-    edges = points[_neighbours(toward, 2 if on_arc else 4)]
+    edges = points[_neighbours(doa, 2 if on_arc else 4)]
     low, high = points.min(axis=0), points.max(axis=0)
     size = 1.05 * np.maximum(high - low, _THINNEST * (high - low).max() + 1e-6)
     limits = (low + high)[:, None] / 2 + size[:, None] * [-0.5, 0.5]
@@ -106,9 +106,9 @@ def manifold_figure(points: np.ndarray, toward: np.ndarray, dimensions: int, nam
     return figure
 
 
-def _neighbours(toward: np.ndarray, count: int) -> np.ndarray:
+def _neighbours(doa: np.ndarray, count: int) -> np.ndarray:
     """Pairs (M, 2) of takes that each have the other among their `count` nearest directions."""
-    nearest = np.argsort(-(toward @ toward.T).round(9), axis=1, kind="stable")[:, : count + 1]
-    near = np.zeros((len(toward), len(toward)), bool)
+    nearest = np.argsort(-(doa @ doa.T).round(9), axis=1, kind="stable")[:, : count + 1]
+    near = np.zeros((len(doa), len(doa)), bool)
     np.put_along_axis(near, nearest, True, axis=1)
     return np.argwhere(np.triu(near & near.T, 1))

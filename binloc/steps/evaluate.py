@@ -13,19 +13,18 @@ from typing import NamedTuple
 from binloc.batch.executors import run
 from binloc.batch.inputs import listing
 from binloc.batch.outcomes import Outcome
-from binloc.core.answers import trials
+from binloc.core.answers import metrics
 from binloc.core.answers.location import LocateOptions, Location
-from binloc.core.answers.metrics import Scores
-from binloc.core.answers.trials import Stretch, Trial
+from binloc.core.answers.metrics import Scores, Stretch, Trial
 from binloc.core.features.windows import Spans, Window
-from binloc.core.localize.sources import Observation
+from binloc.core.localize.observation import Observation
 from binloc.core.models.model import Model
 from binloc.errors import BinlocError
 from binloc.io.audio import Channels
 from binloc.io.labels import label_inputs
 from binloc.io.recording import Recording
 from binloc.io.source import PathLike
-from binloc.steps import remedies
+from binloc.steps import hints
 from binloc.steps.locate import Localizer
 from binloc.steps.sounds import Sound
 from binloc.steps.takes import Directions, Labelled, by_recording, check_spans, only_paths, with_directions
@@ -116,14 +115,14 @@ def sum_up(examined: Iterable[Examined], localizer: Localizer, *, clockwise: boo
     """Score the trials of all recordings, with a warning if their labels look mirrored."""
     parts = list(examined)
     every = [trial for part in parts for trial in part.trials]
-    if trials.look_mirrored(every):
+    if metrics.look_mirrored(every):
         remembered = localizer.model.channels
         given = None if localizer.channels == remembered else localizer.channels
         logger.warning(
             "the answers mirror the labels, and would fit with left and right exchanged. %s",
-            remedies.for_recordings((trial.file for trial in every), clockwise, given, remembered),
+            hints.for_recordings((trial.file for trial in every), clockwise, given, remembered),
         )
-    return Evaluation(trials.scores_of(every), every, sum(part.extra for part in parts))
+    return Evaluation(metrics.scores_of(every), every, sum(part.extra for part in parts))
 
 
 def _scored(item: Labelled, windows: Iterable[_Window]) -> Examined:
@@ -132,7 +131,7 @@ def _scored(item: Labelled, windows: Iterable[_Window]) -> Examined:
         # Rows that overlap and point the same way are one source.
         distinct = {item.labels[n].direction: item.labels[n] for n in active}.values()
         truths = [(label.azimuth_deg, label.elevation_deg) for label in distinct]
-        own, left_over = trials.paired(item.path, truths, rows)
+        own, left_over = metrics.paired(item.path, truths, rows)
         found += own
         extra += left_over
     return Examined(found, extra)
@@ -156,7 +155,7 @@ class _Examiner:
     @contextmanager
     def _opened(self, item: Labelled) -> Iterator[tuple[Recording, list[Stretch]]]:
         with self.localizer.opened(item.sound, item.path) as recording:
-            yield recording, trials.stretches([label.span_s for label in item.labels])
+            yield recording, metrics.stretches([label.span_s for label in item.labels])
         check_spans(item.labels, recording.duration_s)
 
     def _windows(self, item: Labelled) -> Iterator[_Window]:
@@ -181,7 +180,7 @@ class _Examiner:
         with self._opened(item) as (recording, cut):
             frames = Spans(recording.spectra(), recording.settings)
             scored: set[int] = set()
-            for start_s, end_s, active in trials.without_slivers(cut):
+            for start_s, end_s, active in metrics.without_slivers(cut):
                 name = recording.name
                 if (start_s, end_s) != (0, inf):
                     name = f"{name} from {start_s:g} s"
@@ -190,7 +189,7 @@ class _Examiner:
                 if frames.ended:
                     end_s = min(end_s, recording.duration_s)
                     # A label of the whole file has no end, so what is left of it shows only now.
-                    if end_s - start_s < trials.SLIVER_S and scored.issuperset(active):
+                    if end_s - start_s < metrics.SLIVER_S and scored.issuperset(active):
                         continue
                 scored.update(active)
                 yield active, name, Window(start_s, end_s, window.summary)

@@ -12,7 +12,7 @@ from binloc.core.simulation.responses import Responses, resample_ir
 from binloc.core.space.directions import angles, unit
 from binloc.errors import BinlocError, UsageError
 from binloc.io.audio import MAX_RATE_HZ, MIN_RATE_HZ, Channels, checked_channels, read_audio
-from binloc.io.builtin import BUILT_IN, resolve
+from binloc.io.builtin import BUILT_IN_HEAD, resolve
 from binloc.io.formats import SOFA_SUFFIX
 from binloc.io.hdf5 import MAX_ITEMS
 from binloc.io.labels import Label, label_inputs
@@ -72,8 +72,8 @@ def labelled_responses(labels: Sequence[Label], channels: Channels | None = None
     stacked = np.zeros((len(irs), 2, max(ir.shape[1] for ir in irs)), np.float32)
     for row, ir in zip(stacked, irs, strict=True):
         row[:, : ir.shape[1]] = ir
-    toward = unit([label.azimuth_deg for label in labels], [label.elevation_deg for label in labels])
-    return Responses(stacked, toward, rate_hz)
+    doa = unit([label.azimuth_deg for label in labels], [label.elevation_deg for label in labels])
+    return Responses(stacked, doa, rate_hz)
 
 
 def head_files(head: Head, sheet: PathLike | None = None) -> list[PathLike]:
@@ -88,7 +88,7 @@ def head_files(head: Head, sheet: PathLike | None = None) -> list[PathLike]:
 def is_folder(head: Head) -> bool:
     """Whether a head is a folder of impulse responses."""
     # The built-in name wins, so that rendering into a folder called kemar can be run twice.
-    return isinstance(head, str | os.PathLike) and os.fspath(head) != BUILT_IN and os.path.isdir(head)
+    return isinstance(head, str | os.PathLike) and os.fspath(head) != BUILT_IN_HEAD and os.path.isdir(head)
 
 
 def name_of(head: Head) -> str:
@@ -114,7 +114,7 @@ def checked_directions(directions_deg: ArrayLike, name: str) -> np.ndarray:
 def _from_arrays(head: object, clockwise: bool, channels: Channels | None) -> Responses:
     match head:
         case Responses():
-            hrirs, directions_deg, rate_hz = head.ir, np.stack(angles(head.toward), axis=1), head.rate_hz
+            hrirs, directions_deg, rate_hz = head.ir, np.stack(angles(head.doa), axis=1), head.rate_hz
         case [hrirs, directions_deg, rate_hz] if np.ndim(rate_hz) == 0:
             pass
         case _:

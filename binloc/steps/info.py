@@ -13,7 +13,7 @@ from binloc.core.features.channels import Levels, Pair, compare_ears
 from binloc.core.features.stft import Settings, resample, transform
 from binloc.errors import BinlocError
 from binloc.io.audio import USUAL_CHANNELS, Audio, Channels, checked_channels, decoding
-from binloc.io.builtin import BUILT_IN
+from binloc.io.builtin import BUILT_IN_MODELS
 from binloc.io.formats import KIND_NAMES
 from binloc.io.source import HDF5_SIGNATURE, PathLike, checked_path, open_source, spooling
 from binloc.io.tables import figures
@@ -29,12 +29,12 @@ CLIPPED_SAMPLES = 3
 
 
 def info(path: PathLike, *, channels: Channels | None = None) -> Description:
-    """What a file, "-" or the model "kemar" holds, as values that JSON can carry. See docs/info.md.
+    """What a file, "-" or a built-in model holds, as values that JSON can carry. See docs/info.md.
 
     `channels` are the two of an audio file to compare as ears: by default the first two.
     """
     name, channels = checked_path(path, "the file to describe"), checked_channels(channels)
-    if path == BUILT_IN:
+    if path in BUILT_IN_MODELS:
         return {"file": name, **_describe_hdf5(name)}
     with open_source(path) as source:
         if source.peek(0, len(HDF5_SIGNATURE)) != HDF5_SIGNATURE:
@@ -136,7 +136,7 @@ def _describe_audio(audio: Audio, channels: Channels | None) -> Description:
             for n in range(count)
         ],
         "ears": list(ears) if count > 1 else None,
-        "delay_ms": None if pair.delay_s is None else round(1000 * pair.delay_s, 3) + 0.0,
+        "delay_ms": None if pair.itd_s is None else round(1000 * pair.itd_s, 3) + 0.0,
         "faults": _faults(levels, pair),
     }
 

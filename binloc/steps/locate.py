@@ -16,17 +16,16 @@ from binloc.batch.outcomes import Outcome, T
 from binloc.core.answers.location import LocateOptions, Location
 from binloc.core.features.channels import Fault
 from binloc.core.features.windows import Window
+from binloc.core.localize.observation import Observation
 from binloc.core.localize.pipeline import BATCH, Pipeline, check, scenes
-from binloc.core.localize.sources import Observation
 from binloc.core.models.likelihood import Likelihood
 from binloc.core.models.model import Model
 from binloc.core.space.region import Region
 from binloc.io.audio import Channels, channel_option, checked_channels
-from binloc.io.model import load_model
+from binloc.io.model import load_model, load_scorer
 from binloc.io.recording import Recording
 from binloc.io.source import PathLike
-from binloc.steps.background import read_background
-from binloc.steps.sounds import Sound, opened
+from binloc.steps.sounds import Sound, opened, read_background
 
 _LONGEST_WAIT_S = 0.1
 
@@ -58,7 +57,7 @@ class Localizer:
     def _likelihood(self) -> Likelihood:
         if self._background is None:
             return _remembered(self.model, self.options.allowed)
-        return self.model.likelihood(self.options.allowed, self._background.spectra)
+        return self.model.likelihood(load_scorer(), self.options.allowed, self._background.spectra)
 
     def __getstate__(self) -> dict[str, Any]:
         """Workers build their own tables, which is quicker than receiving them."""
@@ -116,7 +115,7 @@ class Localizer:
 
     def in_windows(self, named: Sequence[tuple[str, Window[Observation]]]) -> list[list[Location]]:
         """The rows of windows that have nothing to do with each other."""
-        found = scenes(self._likelihood, self.options, [window for _, window in named])
+        found = scenes(self.model, self._likelihood, self.options, [window for _, window in named])
         return [
             self._pipeline(name).rows(window, scene)
             for (name, window), scene in zip(named, found, strict=True)
@@ -173,7 +172,7 @@ class Localizer:
 @lru_cache(maxsize=2)
 def _remembered(model: Model, allowed: Region | None) -> Likelihood:
     """So that a loop of single calls with one model builds its tables once."""
-    return model.likelihood(allowed)
+    return model.likelihood(load_scorer(), allowed)
 
 
 def _groups(items: Iterable[T]) -> Iterator[list[T]]:

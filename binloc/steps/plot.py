@@ -12,7 +12,7 @@ import numpy as np
 
 from binloc.batch.inputs import Listing
 from binloc.core.answers.location import LocateOptions
-from binloc.core.answers.trials import Trial
+from binloc.core.answers.metrics import Trial
 from binloc.core.features.stft import Settings
 from binloc.core.models.model import Model
 from binloc.core.space.directions import unit
@@ -113,7 +113,7 @@ def plot_manifold(
             raise UsageError("a SOFA file holds its directions: give it alone, without --labels or --pattern")
         responses = read_responses(found.paths[0], clockwise=clockwise, channels=channels)
         responses, settings = responses.select(_drawn(len(responses.ir))), settings or Settings()
-        stats, toward = response_stats(responses, settings), responses.toward
+        stats, doa = response_stats(responses, settings), responses.doa
         takes = [Take(stats[n], has_pauses=False, like_response=True) for n in range(len(stats))]
         left_out = 0
     else:
@@ -131,7 +131,7 @@ def plot_manifold(
             (label, take) for label, take in read.labelled if take is not None and take.stats.total.any()
         ]
         takes, settings = [take for _, take in heard], read.settings
-        toward = unit([label.azimuth_deg for label, _ in heard], [label.elevation_deg for label, _ in heard])
+        doa = unit([label.azimuth_deg for label, _ in heard], [label.elevation_deg for label, _ in heard])
         left_out = len(read.labelled) - len(takes)
     if len(takes) < manifold.FEWEST_TAKES:
         raise BinlocError(
@@ -139,8 +139,8 @@ def plot_manifold(
         )
     if left_out:
         logger.warning("%s: left out %d takes that are silent or too short", name, left_out)
-    vectors = manifold.cue_vectors(takes, toward, settings)
-    return manifold.manifold_figure(manifold.embed(vectors, toward), toward, vectors.shape[1], name)
+    vectors = manifold.cue_vectors(takes, doa, settings)
+    return manifold.manifold_figure(manifold.embed(vectors, doa), doa, vectors.shape[1], name)
 
 
 def _drawn(count: int) -> np.ndarray:

@@ -24,7 +24,7 @@ from binloc.io.ownership import is_stream, refuse_file, refuse_overwrite
 from binloc.io.scenes import MAX_DISTANCE_M, MIN_DISTANCE_M, SceneSource, read_scene
 from binloc.io.source import PathLike
 from binloc.io.wav_writer import writing_audio
-from binloc.steps import remedies
+from binloc.steps import hints
 from binloc.steps.dry import dry_sounds, load, new_spool
 from binloc.steps.heads import SHEET_NAME, Head, head_files, is_folder, name_of, read_responses
 from binloc.steps.sounds import Sound
@@ -114,7 +114,7 @@ def render(
     options = options or RenderOptions()
     listener, index = _aimed(head, azimuth_deg, elevation_deg, options)
     (samples,) = (np.concatenate(list(x)) for _, x in _takes(listener, [index], dry_sounds(dry), options))
-    return Rendering(samples, listener.rate_hz, *_direction(listener.head.toward[index]))
+    return Rendering(samples, listener.rate_hz, *_direction(listener.head.doa[index]))
 
 
 def render_file(
@@ -133,7 +133,7 @@ def render_file(
     refuse_overwrite([output], "sound", [*head_files(head, options.sheet), *_files(sounds)])
     for _, blocks in _takes(listener, [index], sounds, options):
         _write(output, blocks, listener.rate_hz)
-    return Label(os.fspath(output), *_direction(listener.head.toward[index]))
+    return Label(os.fspath(output), *_direction(listener.head.doa[index]))
 
 
 def render_folder(
@@ -146,6 +146,7 @@ def render_folder(
     azimuth_range_deg: tuple[float, float] | None = None,
     elevation_range_deg: tuple[float, float] | None = None,
     avoid: PathLike | None = None,
+    random: int | None = None,
     options: RenderOptions | None = None,
 ) -> list[Label]:
     """Write a WAV file for each of many directions, all in one room, then labels.csv. Return their labels.
@@ -156,10 +157,12 @@ def render_folder(
     offset_deg: turns their grid to the left.
     azimuth_range_deg, elevation_range_deg: keep them within these ends.
     avoid: a label sheet whose directions are not to be used.
+    random: keep only this many of the directions, drawn by the seed.
     """
     options = options or RenderOptions()
     require("every_deg", every_deg, MIN_EVERY_DEG, 360)
     require("offset_deg", offset_deg, -360, 360)
+    require("random", random, 1)
     for end in azimuth_range_deg or ():
         require("azimuth_range_deg", end, -360, 360)
     for end in elevation_range_deg or ():
@@ -168,10 +171,11 @@ def render_folder(
     refuse_file(output)
 
     listener = _listener(head, options)
-    toward = listener.head.toward
+    doa = listener.head.doa
     allowed = _allowed(name_of(head), listener.head, azimuth_range_deg, elevation_range_deg, avoid)
-    picks = allowed[spacing.spaced(toward[allowed], every_deg, offset_deg)].tolist()
-    labels = {index: _named(*_direction(toward[index])) for index in picks}
+    picks = allowed[spacing.spaced(doa[allowed], every_deg, offset_deg)].tolist()
+    picks = [picks[n] for n in np.sort(np.random.default_rng(options.seed).permutation(len(picks))[:random])]
+    labels = {index: _named(*_direction(doa[index])) for index in picks}
     sounds = dry_sounds(dry)
     inputs = [*head_files(head, options.sheet), *_files(sounds), avoid]
     refuse_overwrite([sheet], "labels", inputs)
@@ -241,7 +245,7 @@ def _listener(head: Head, options: RenderOptions) -> Listener:
     responses = read_responses(head, options.sheet, options.pattern, options.clockwise, options.channels)
     if responses_mirrored(responses):
         how = options.clockwise, options.channels
-        remedy = remedies.for_recordings([], *how) if is_folder(head) else remedies.for_sofa(*how)
+        remedy = hints.for_recordings([], *how) if is_folder(head) else hints.for_sofa(*how)
         raise BinlocError(
             f"{name_of(head)}: its directions mirror its sound: sources said to be on the left are louder or "
             f"earlier in the right ear. {remedy}."
@@ -262,7 +266,7 @@ def _room(listener: Listener, offsets_m: np.ndarray, options: RenderOptions) -> 
         return None
     # Space is made all round, so that the room does not depend on which directions are played.
     room = Room.drawn(np.random.default_rng(options.seed), options.rt60_s)
-    room = room.holding(DISTANCE_M * listener.head.toward).holding(offsets_m)
+    room = room.holding(DISTANCE_M * listener.head.doa).holding(offsets_m)
     log.info("the room is %.1f by %.1f m, and %.1f m high", *room.size_m)
     return room
 
@@ -291,12 +295,12 @@ def _allowed(
     elevation_range_deg: tuple[float, float] | None,
     avoid: PathLike | None,
 ) -> np.ndarray:
-    allowed = spacing.within(responses.toward, azimuth_range_deg, elevation_range_deg)
+    allowed = spacing.within(responses.doa, azimuth_range_deg, elevation_range_deg)
     if not allowed.any():
         raise BinlocError(f"{head}: has no measured direction within these ranges; widen them, low end first")
     if avoid is not None:
         used = np.array([label.direction for label in read_labels(avoid, several=True)])
-        allowed &= spacing.apart_from(responses.toward, unit(*used.T))
+        allowed &= spacing.apart_from(responses.doa, unit(*used.T))
         if not allowed.any():
             raise BinlocError(
                 f"{avoid}: already has every direction of {head} here; make it with a larger --every"
@@ -304,8 +308,8 @@ def _allowed(
     return np.flatnonzero(allowed)
 
 
-def _direction(toward: np.ndarray) -> tuple[float, float]:
-    azimuth, elevation = (round(float(angle), 3) + 0.0 for angle in angles(toward))
+def _direction(doa: np.ndarray) -> tuple[float, float]:
+    azimuth, elevation = (round(float(angle), 3) + 0.0 for angle in angles(doa))
     return in_convention(azimuth, clockwise=False), elevation
 
 
@@ -317,14 +321,14 @@ def _takes(
     listener: Listener, picks: Sequence[int], sounds: Sequence[Sound], options: RenderOptions
 ) -> Iterator[tuple[int, Iterator[np.ndarray]]]:
     """Each pick with its blocks of sound, which must be used before the next is asked for."""
-    toward, distance_m = listener.head.toward, options.distance_m or DISTANCE_M
-    room = _room(listener, distance_m * toward[list(picks)], options)
+    doa, distance_m = listener.head.doa, options.distance_m or DISTANCE_M
+    room = _room(listener, distance_m * doa[list(picks)], options)
 
     def take(index: int, dry: Dry | None) -> tuple[int, Iterator[np.ndarray]]:
         # Seeded by direction, so that a test set shares no noise with a training set.
         source_seed, noise_seed = np.random.SeedSequence([options.seed, index]).spawn(2)
         samples = round((options.duration_s or NOISE_DURATION_S) * listener.rate_hz)
-        source = Source(dry or WhiteNoise(samples, source_seed), toward[index], distance_m=distance_m)
+        source = Source(dry or WhiteNoise(samples, source_seed), doa[index], distance_m=distance_m)
         return index, play(Scene(listener, [source], room), options.snr_db, noise_seed)
 
     if not sounds:
@@ -383,13 +387,13 @@ def _path(row: SceneSource) -> np.ndarray:
 def _source(listener: Listener, row: SceneSource, dry: Dry, options: RenderOptions) -> Source:
     first, last = row.ends_deg
     speed_deg_s = (last - first) * listener.rate_hz / len(dry)
-    toward = (lambda at_s: unit(*first + at_s * speed_deg_s)) if speed_deg_s.any() else unit(*first)
-    return Source(dry, toward, row.start_s, row.distance_m or options.distance_m or DISTANCE_M, row.gain_db)
+    doa = (lambda at_s: unit(*first + at_s * speed_deg_s)) if speed_deg_s.any() else unit(*first)
+    return Source(dry, doa, row.start_s, row.distance_m or options.distance_m or DISTANCE_M, row.gain_db)
 
 
 def _truth(scene: Scene, path: str) -> list[Label]:
     spans = sorted((span for source in scene.sources for span in truth(scene, source)), key=lambda x: x[:2])
-    return [Label(path, *_direction(toward), round(start, 4), round(end, 4)) for start, end, toward in spans]
+    return [Label(path, *_direction(doa), round(start, 4), round(end, 4)) for start, end, doa in spans]
 
 
 def _write(path: PathLike, blocks: Iterable[np.ndarray], rate_hz: int) -> None:

@@ -102,8 +102,8 @@ class Separator:
 
     def _split(self, replay: Replay, found: Sequence[Location]) -> Iterator[np.ndarray]:
         if found:
-            toward = unit(*np.array([(row.azimuth_deg, row.elevation_deg) for row in found]).T)
-            talkers = pipeline.talkers_toward(self._head, toward)
+            doa = unit(*np.array([(row.azimuth_deg, row.elevation_deg) for row in found]).T)
+            talkers = pipeline.talkers_toward(self._head, doa)
             yield from pipeline.separate(replay.second, replay.audio.rate_hz, talkers)
 
 

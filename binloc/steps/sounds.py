@@ -1,22 +1,35 @@
-"""Sound as the Python API takes it: a path, "-", or samples with their rate."""
+"""Sound as the Python API takes it: a path, "-", or samples with their rate; and a background."""
 
 import os
 import tempfile
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from math import inf
 from numbers import Number
 from typing import IO, NamedTuple, cast
 
 import numpy as np
 
 from binloc.core.features.stft import Settings
+from binloc.core.features.windows import Spans
+from binloc.core.training.takes import mean_spectra
 from binloc.errors import BinlocError, UsageError
-from binloc.io.audio import BLOCK_VALUES, Audio, Channels, array_audio, open_audio
+from binloc.io.audio import (
+    BLOCK_VALUES,
+    USUAL_CHANNELS,
+    Audio,
+    Channels,
+    array_audio,
+    channel_option,
+    open_audio,
+)
 from binloc.io.recording import Recording, from_samples, open_recording
 from binloc.io.source import STANDARD_STREAM, PathLike, spooling
 
 Sound = PathLike | tuple[np.ndarray, int]
 """A path, "-", or samples (n, channels) with their rate."""
+# The mean of less than this is too rough to subtract.
+SHORTEST_BACKGROUND_S = 0.25
 
 
 def checked_sound(sound: object) -> Sound:
@@ -94,3 +107,31 @@ def _spooled(spool: IO[bytes]) -> Iterator[np.ndarray]:
     spool.seek(0)
     while data := spool.read(BLOCK_VALUES * np.dtype(np.float32).itemsize):
         yield np.frombuffer(data, np.float32).reshape(-1, 2)
+
+
+class Background(NamedTuple):
+    """The mean spectra (4, bins) of a background, and where they came from."""
+
+    spectra: np.ndarray
+    name: str
+    channels: Channels | None
+
+    def require(self, name: str, channels: Channels | None) -> None:
+        """Refuse sound whose ears are other channels, in which the background would be somewhere else."""
+        own, theirs = self.channels or USUAL_CHANNELS, channels or USUAL_CHANNELS
+        if own != theirs:
+            raise BinlocError(
+                f"{name}: was read with {channel_option(theirs)}, and the background {self.name} with "
+                f"{channel_option(own)}. Add {channel_option(channels or own)}, so that both are read alike"
+            )
+
+
+def read_background(sound: Sound, settings: Settings, channels: Channels | None) -> Background:
+    with opened(sound, settings, channels) as recording:
+        mean, frames = mean_spectra(Spans(recording.spectra(), settings).segments(0, inf))
+    if frames * settings.hop_s < SHORTEST_BACKGROUND_S or not mean.any():
+        raise BinlocError(
+            f"{recording.name}: is silent or under {SHORTEST_BACKGROUND_S} s. "
+            "Give a few seconds of the background alone"
+        )
+    return Background(mean, recording.name, recording.channels)

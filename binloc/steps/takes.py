@@ -21,9 +21,8 @@ from binloc.io.audio import Channels
 from binloc.io.labels import Label
 from binloc.io.labels.label import conflicts, in_convention
 from binloc.io.recording import first_extraction
-from binloc.steps.background import Background, read_background
 from binloc.steps.heads import checked_directions
-from binloc.steps.sounds import Sound, checked_sound, opened
+from binloc.steps.sounds import Background, Sound, checked_sound, opened, read_background
 
 # A span's end may pass the recording's by this much, as rounding in a log does.
 OVERRUN_S = 0.5

@@ -20,14 +20,15 @@ from binloc.core.training import pipeline, takes
 from binloc.core.training.validation import MOST_COMPONENTS
 from binloc.errors import BinlocError, UsageError
 from binloc.io.audio import Channels, checked_channels
-from binloc.io.builtin import BUILT_IN
+from binloc.io.builtin import BUILT_IN_HEAD
 from binloc.io.formats import SOFA_SUFFIX
 from binloc.io.labels import label_inputs
+from binloc.io.model import load_scorer
 from binloc.io.source import PathLike
-from binloc.steps import remedies
+from binloc.steps import hints
 from binloc.steps.heads import Head, labelled_responses, read_responses
+from binloc.steps.hints import coverage_notes, doubts, summary
 from binloc.steps.sounds import Sound
-from binloc.steps.summary import coverage_notes, doubts, summary
 from binloc.steps.takes import (
     Directions,
     Labelled,
@@ -56,14 +57,16 @@ logger = logging.getLogger(__name__)
 
 class _Material(NamedTuple):
     stats: CueStats
-    toward: np.ndarray
+    doa: np.ndarray
     names: list[str]
     channels: Channels | None
 
 
 def is_sofa(name: PathLike) -> bool:
     """Whether an input is a SOFA file, or the built-in one."""
-    return name == BUILT_IN or (os.fspath(name).lower().endswith(SOFA_SUFFIX) and not os.path.isdir(name))
+    return name == BUILT_IN_HEAD or (
+        os.fspath(name).lower().endswith(SOFA_SUFFIX) and not os.path.isdir(name)
+    )
 
 
 def training_inputs(
@@ -143,8 +146,9 @@ def train(
     try:
         trained = pipeline.train(
             material.stats,
-            material.toward,
+            material.doa,
             settings,
+            load_scorer(),
             method=method,
             components=None if components == "auto" else components,
             seed=seed,
@@ -153,9 +157,9 @@ def train(
     except pipeline.MirroredLabels:
         how = clockwise, channels
         remedy = (
-            remedies.for_sofa(*how)
+            hints.for_sofa(*how)
             if head is not None
-            else remedies.for_recordings([label.path for label in labelled], *how)
+            else hints.for_recordings([label.path for label in labelled], *how)
         )
         raise BinlocError(f"{source}: {_MIRRORED}. {remedy}") from None
     except BinlocError as error:
@@ -210,13 +214,13 @@ def _check_count(count: int) -> None:
 def _responses(responses: Responses, settings: Settings, raw: bool) -> _Material:
     used = np.arange(len(responses.ir))
     if len(used) > MOST_TAKES:
-        used = spaced(responses.toward, THINNED_DEG)
+        used = spaced(responses.doa, THINNED_DEG)
         logger.info(
             "using %d of %d responses, about %g degrees apart", len(used), len(responses.ir), THINNED_DEG
         )
         responses = responses.select(used)
     stats = takes.response_stats(responses, settings, raw)
-    return _Material(stats, responses.toward, [f"measurement {n + 1}" for n in used], None)
+    return _Material(stats, responses.doa, [f"measurement {n + 1}" for n in used], None)
 
 
 def _takes(read: Takes, source: str) -> _Material:
@@ -234,9 +238,9 @@ def _takes(read: Takes, source: str) -> _Material:
     for line in abridged([label.where for label, take in labelled if take is None]):
         logger.warning("%s: is shorter than one frame, and was left out", line)
     kept = [(label, take) for label, take in labelled if take is not None]
-    toward = unit(*np.array([(label.azimuth_deg, label.elevation_deg) for label, _ in kept]).T)
+    doa = unit(*np.array([(label.azimuth_deg, label.elevation_deg) for label, _ in kept]).T)
     stats = CueStats.stack([take.stats for _, take in kept])
-    return _Material(stats, toward, [label.where for label, _ in kept], read.channels)
+    return _Material(stats, doa, [label.where for label, _ in kept], read.channels)
 
 
 def _report(trained: pipeline.Training, material: _Material) -> None:
@@ -245,7 +249,7 @@ def _report(trained: pipeline.Training, material: _Material) -> None:
     ]
     for take, heard in trained.misfits:
         sounds = "matches no direction" if heard is None else f"sounds like {_direction(heard)}"
-        lines.append(f"{material.names[take]}: is labelled {_direction(material.toward[take])}, but {sounds}")
+        lines.append(f"{material.names[take]}: is labelled {_direction(material.doa[take])}, but {sounds}")
     for line in abridged([f"{line}; left out" for line in lines]):
         logger.warning("%s", line)
     for line in [*summary(trained.model), *coverage_notes(trained.model, trained.is_head)]:
@@ -254,6 +258,6 @@ def _report(trained: pipeline.Training, material: _Material) -> None:
         logger.warning("%s", line)
 
 
-def _direction(toward: np.ndarray) -> str:
-    azimuth, elevation = (round(float(angle)) for angle in angles(toward))
+def _direction(doa: np.ndarray) -> str:
+    azimuth, elevation = (round(float(angle)) for angle in angles(doa))
     return f"azimuth {azimuth}, elevation {elevation}"

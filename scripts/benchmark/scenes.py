@@ -69,4 +69,4 @@ def _reading(azimuth_deg: int, rate_hz: int) -> np.ndarray:
     # Without the silence at its start, so that the shortest inputs hold speech.
     dry = soxr.resample(speech[speech_hz // 5 :], speech_hz, rate_hz)
     responses = head(rate_hz)
-    return looped(dry / 2, responses.ir[nearest(responses.toward, unit(azimuth_deg))])
+    return looped(dry / 2, responses.ir[nearest(responses.doa, unit(azimuth_deg))])

@@ -41,7 +41,7 @@ def _from_sofa(material: Material, count: int) -> costs.Cost:
     with h5py.File(path, "w") as file:
         file.attrs.update(Conventions="SOFA", SOFAConventions="SimpleFreeFieldHRIR", DataType="FIR")
         file["Data.IR"], file["Data.SamplingRate"] = head.ir, [head.rate_hz]
-        file.create_dataset("SourcePosition", data=head.toward).attrs["Type"] = "cartesian"
+        file.create_dataset("SourcePosition", data=head.doa).attrs["Type"] = "cartesian"
     return costs.of_process([*costs.BINLOC, "train", path, "-j", 1, "-o", path.with_suffix(".h5")])
 
 
@@ -53,7 +53,7 @@ def _from_takes(material: Material, count: int) -> costs.Cost:
         for index, ir in enumerate(head.ir):
             take = scenes.looped(random.normal(0, 0.05, round(_TAKE_S * head.rate_hz)), ir)
             soundfile.write(folder / f"{index}.wav", take, head.rate_hz)
-        directions = enumerate(zip(*angles(head.toward), strict=True))
+        directions = enumerate(zip(*angles(head.doa), strict=True))
         lines = (f"{index}.wav,{azimuth:.2f},{elevation:.2f}\n" for index, (azimuth, elevation) in directions)
         labels_of(folder).write_text("file,azimuth,elevation\n" + "".join(lines))
         return TRAIN.run(material, folder, "sphere")
@@ -62,9 +62,9 @@ def _from_takes(material: Material, count: int) -> costs.Cost:
 def _dense_head(count: int, rate_hz: int) -> Responses:
     """A golden-angle spiral of directions, each with the nearest measured response."""
     heights = np.linspace(np.sin(np.radians(_LOWEST_DEG)), 1, count, endpoint=False)
-    toward = unit(np.arange(count) * 180 * (3 - np.sqrt(5)), np.degrees(np.arcsin(heights)))
+    doa = unit(np.arange(count) * 180 * (3 - np.sqrt(5)), np.degrees(np.arcsin(heights)))
     kemar = scenes.head(rate_hz)
-    ir = kemar.ir[np.argmax(toward @ kemar.toward.T, axis=1)]
+    ir = kemar.ir[np.argmax(doa @ kemar.doa.T, axis=1)]
     # Real measurements never repeat exactly, and `train` refuses two directions for one sound.
     noise = np.random.default_rng(0).standard_normal(ir.shape, np.float32)
-    return Responses(ir + 0.01 * ir.std() * noise, toward, rate_hz)
+    return Responses(ir + 0.01 * ir.std() * noise, doa, rate_hz)

@@ -22,7 +22,9 @@ TRAIN_SOUND =
 SPEECH = $(HERE)/../../data/speech.flac
 # Degrees between directions, and ranges such as AZIMUTHS='-90 90'.
 TRAIN_EVERY = 15
-TEST_EVERY = 20
+TEST_EVERY = 1
+TESTS = 100
+ROOM =
 AZIMUTHS =
 ELEVATIONS =
 # Decibels, seconds and hertz.
@@ -61,8 +63,8 @@ error_plots = $(METHODS:%=$(OUT)/plots/errors-%.png)
 ranges = $(if $(AZIMUTHS),--azimuth-range $(AZIMUTHS)) $(if $(ELEVATIONS),--elevation-range $(ELEVATIONS))
 train_directions = $(TRAIN_HEAD) --every $(TRAIN_EVERY) $(ranges)
 render_train = $(train_directions) $(TRAIN_SOUND) --snr $(TRAIN_SNR) --duration $(TRAIN_DURATION) --rate $(RATE)
-render_test = $(TEST_HEAD) $(SPEECH) --every $(TEST_EVERY) $(ranges) --avoid $(TRAIN_LABELS) \
-	--snr $(SNR) --duration $(DURATION) --rate $(RATE)
+render_test = $(TEST_HEAD) $(SPEECH) --every $(TEST_EVERY) --random $(TESTS) $(ranges) --avoid $(TRAIN_LABELS) \
+	$(if $(ROOM),--room $(ROOM)) --snr $(SNR) --duration $(DURATION) --rate $(RATE)
 
 ifneq ($(and $(TRAIN_TAKES),$(filter-out no,$(PEER))),)
 $(error PEER steers by the responses of TRAIN_HEAD, which TRAIN_TAKES replaces. Leave one of them out)

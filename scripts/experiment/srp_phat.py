@@ -42,18 +42,18 @@ class Steering:
         self._hertz = settings.frequencies_hz[self.band]
         measured = cues.rescale(cues.STOKES[1:] @ takes.direct_spectra(responses, settings)[..., self.band])
         # The phase wraps between neighbouring measurements, so a smooth law of delay is taken out first.
-        delay_s = itd.measure(measured, np.ones_like(measured[:, 0]), self._hertz)
-        self._law = itd.fit_model(responses.toward, delay_s, is_head=True)
-        rest = (measured[:, 1] + 1j * measured[:, 2]) / self._delay(responses.toward)
-        self._rest = RBFInterpolator(responses.toward, rest, kernel="linear", smoothing=1e-6)
+        itd_s = itd.measure(measured, np.ones_like(measured[:, 0]), self._hertz)
+        self._law = itd.fit_model(responses.doa, itd_s, is_head=True)
+        rest = (measured[:, 1] + 1j * measured[:, 2]) / self._delay(responses.doa)
+        self._rest = RBFInterpolator(responses.doa, rest, kernel="linear", smoothing=1e-6)
 
-    def _delay(self, toward: np.ndarray) -> np.ndarray:
-        return np.exp(2j * np.pi * np.outer(itd.terms(toward) @ self._law, self._hertz))
+    def _delay(self, doa: np.ndarray) -> np.ndarray:
+        return np.exp(2j * np.pi * np.outer(itd.terms(doa) @ self._law, self._hertz))
 
-    def vectors(self, toward: np.ndarray) -> np.ndarray:
+    def vectors(self, doa: np.ndarray) -> np.ndarray:
         """Steering vectors (bins, ear, direction) of unit modulus, relative to the right ear."""
-        vectors = np.ones((len(toward), self.settings.bins, 2), complex)
-        vectors[:, self.band, 0] = np.exp(1j * np.angle(self._rest(toward))) * self._delay(toward)
+        vectors = np.ones((len(doa), self.settings.bins, 2), complex)
+        vectors[:, self.band, 0] = np.exp(1j * np.angle(self._rest(doa))) * self._delay(doa)
         return vectors.transpose(1, 2, 0)
 
 
@@ -96,11 +96,11 @@ def around(centre: np.ndarray, region: Region) -> np.ndarray:
 def scores(head: str, trained: str, tests: list[Label]) -> metrics.Scores:
     """Steer by those of the head's responses that the sheet `trained` lists, and by no others."""
     responses = read_responses(head)
-    known = {spacing.nearest(responses.toward, unit(*label.direction)) for label in read_labels(trained)}
+    known = {spacing.nearest(responses.doa, unit(*label.direction)) for label in read_labels(trained)}
     responses = responses.select(np.array(sorted(known)))
     with open_recording(tests[0].path) as recording:
         settings = recording.settings
-    steering, region = Steering(responses, settings), Region.spanning(responses.toward)
+    steering, region = Steering(responses, settings), Region.spanning(responses.doa)
     # An arc is cheap to search finely. On a sphere, square degrees overstate the area by about a half.
     count = region.size / FINE_DEG if region.is_arc else region.size / 1.5 / COARSE_DEG**2
     coarse = Search(steering, region.scatter(round(count)))

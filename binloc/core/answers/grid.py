@@ -10,7 +10,7 @@ from binloc.core.space.lattice import Lattice
 from binloc.core.space.region import Region
 
 # Directions this far below the best hold no probability worth the work.
-NEGLIGIBLE_NATS = 9.0
+NEGLIGIBLE_NATS = 8.0
 # How much less likely a source is beyond the trained region than in it, from this far past its edge.
 OUTSIDE_NATS = 4.0
 EDGE_DEG = 2.0
@@ -29,7 +29,6 @@ class GridLikelihood(NamedTuple):
     values: np.ndarray  # (N, nodes)
     ceiling: np.ndarray  # (N, nodes) what they would be if the cues fitted perfectly
     model_error_deg: np.ndarray  # (N,) as in Posteriors
-    window_error_deg: np.ndarray  # (N,)
 
     def select(self, which: np.ndarray) -> "GridLikelihood":
         return self if which.all() else GridLikelihood(*(field[which] for field in self))
@@ -52,7 +51,7 @@ class PointGrid:
     def posteriors(self, likelihood: GridLikelihood) -> Posteriors:
         logs = likelihood.values - likelihood.values.max(axis=1, keepdims=True)
         rows, nodes = np.nonzero(logs > -NEGLIGIBLE_NATS)
-        errors = likelihood.model_error_deg, likelihood.window_error_deg, np.zeros(len(logs))
+        errors = likelihood.model_error_deg, np.zeros(len(logs))
         return Posteriors(self.nodes[nodes], np.exp(logs[rows, nodes]), np.bincount(rows), *errors)
 
 
@@ -99,7 +98,6 @@ class LatticeGrid:
             np.exp(np.maximum(fine - peaks[rows, None], -60)).ravel(),
             counts,
             likelihood.model_error_deg,
-            likelihood.window_error_deg,
             self._excluded_deg(at_centres, peaks),
         )
 

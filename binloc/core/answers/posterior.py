@@ -39,7 +39,6 @@ class Posteriors:
     probability: np.ndarray  # (points,) not normalised
     counts: np.ndarray  # (N,) points in each posterior
     model_error_deg: np.ndarray  # (N,) the 90% radius of errors that the posterior does not know of
-    window_error_deg: np.ndarray  # (N,) the part of that which is this window's own, for want of sound
     excluded_deg: np.ndarray  # (N,) how far off a much likelier direction lies, outside the allowed region
 
     @cached_property

@@ -33,14 +33,18 @@ class Fault(Enum):
         "Swap the two wires of one microphone, or invert it in an editor"
     )
     MONO = "both channels hold the same sound, as mono saved as stereo does. Record two microphones"
+    LATE = (
+        "one channel lags the other by more than the microphones' distance allows. "
+        "Record both with one device, or align them in an editor"
+    )
 
 
-def evident_faults(total: np.ndarray) -> list[Fault | None]:
-    """The faults that need no model, in summed spectra (N, 4, bins): silence, or an exact copy."""
+def evident_faults(total: np.ndarray) -> np.ndarray:
+    """A Fault or None for each of summed spectra (N, 4, bins), where a channel is silent or an exact copy."""
     left, right, cross = total[:, :3, 2:].sum(axis=2, dtype=np.float64).T
     dead = (np.minimum(left, right) < DEAD_RATIO * np.maximum(left, right)) & (left + right > _SILENT)
     copied = (cross**2 > (1 - COPY_INCOHERENCE) * left * right) & (np.minimum(left, right) > _SILENT)
-    found: list[Fault | None] = [None] * len(total)
+    found = np.full(len(total), None)
     for n in np.flatnonzero(copied):
         found[n] = Fault.INVERTED if cross[n] < 0 else Fault.MONO
     for n in np.flatnonzero(dead):
@@ -93,7 +97,7 @@ class Levels:
 class Pair(NamedTuple):
     """By how much the left ear leads, if one delay stands out, and what is wrong with the channels."""
 
-    delay_s: float | None
+    itd_s: float | None
     fault: Fault | None
 
 

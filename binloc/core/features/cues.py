@@ -15,6 +15,8 @@ TINY = np.float32(1e-30)
 # Below this lie mains hum and a converter's offset; above this share of Nyquist, resamplers roll off.
 LOWEST_HZ = 60.0
 HIGHEST_SHARE = 0.928
+# The bands that the scorer knows end here, with the usable bins at the default rate.
+TOP_HZ = 7400.0
 # Microphones a metre apart differ by 2.9 ms.
 MAX_DELAY_S = 0.0032
 # Whitening amplifies the difference between the ears at low frequencies, and with it any mismatch
@@ -87,11 +89,25 @@ def whitened(whitener: np.ndarray, covariances: np.ndarray) -> np.ndarray:
     return mapped[..., 1:, :] / (np.abs(mapped[..., :1, :]) + TINY)
 
 
+def unwhitening(whitener: np.ndarray) -> np.ndarray:
+    """Maps (3, 4, bins) from power and cue axes after a whitening to the cue axes before it."""
+    return np.einsum("ij,fjk->ikf", STOKES[1:], np.linalg.inv(whitener.transpose(2, 0, 1)))
+
+
+def unwhitened(unwhitener: np.ndarray, cues: np.ndarray) -> np.ndarray:
+    """The raw unit cues of a source that has these whitened unit cues."""
+    return rescale(np.einsum("ijf,...jf->...if", unwhitener[:, 1:], cues) + unwhitener[:, 0])
+
+
 def direct_cues(whitener: np.ndarray, covariances: np.ndarray) -> np.ndarray:
     """The raw unit cues of the one source that, with diffuse sound added, gives these covariances."""
-    source = STOKES @ covariance_of(whitened(whitener, covariances))
-    inverse = np.linalg.inv(whitener.transpose(2, 0, 1))
-    return rescale(STOKES[1:] @ np.einsum("fij,...jf->...if", inverse, source))
+    return unwhitened(unwhitening(whitener), rescale(whitened(whitener, covariances)))
+
+
+def triangles(frequencies_hz: np.ndarray, count: int, corner_hz: float) -> np.ndarray:
+    """Each bin's share (bins, count) in bands up to TOP_HZ, even below the corner and logarithmic above."""
+    place = np.log1p(frequencies_hz / corner_hz) / np.log1p(TOP_HZ / corner_hz) * (count - 1)
+    return np.maximum(1 - np.abs(place[:, None] - np.arange(count)), 0).astype(np.float32)
 
 
 def smooth(values: np.ndarray, reach: int, axis: int = -1) -> np.ndarray:

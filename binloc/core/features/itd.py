@@ -40,25 +40,25 @@ def measure(cues: np.ndarray, weights: np.ndarray, frequencies_hz: np.ndarray) -
     return lags[np.maximum(correlation, -_INVERTED_SHARE * correlation).argmax(axis=1)]
 
 
-def terms(toward: np.ndarray) -> np.ndarray:
+def terms(doa: np.ndarray) -> np.ndarray:
     """(N, 5): a constant, the unit vector, and the lateral angle."""
     # The factor rounds off the corner that the lateral angle has at each ear.
-    return np.column_stack([np.ones(len(toward)), toward, np.arcsin(0.99 * toward[:, 1])])
+    return np.column_stack([np.ones(len(doa)), doa, np.arcsin(0.99 * doa[:, 1])])
 
 
-def fit_model(toward: np.ndarray, delay_s: np.ndarray, is_head: bool) -> np.ndarray:
+def fit_model(doa: np.ndarray, itd_s: np.ndarray, is_head: bool) -> np.ndarray:
     """The coefficients of `terms`, unswayed by a few wrong delays."""
     shapes = _HEAD_SHAPES if is_head else _BARE_SHAPES
-    design = terms(toward) @ shapes.T
+    design = terms(doa) @ shapes.T
     # The median of the slopes starts near the truth even if a fifth of the labels are wrong.
     lateral = np.abs(design[:, 1]) >= np.median(np.abs(design[:, 1]))
-    start = np.median(delay_s[lateral] * design[lateral, 1] / (design[lateral, 1] ** 2 + 1e-9))
+    start = np.median(itd_s[lateral] * design[lateral, 1] / (design[lateral, 1] ** 2 + 1e-9))
     # Takes on the median plane alone say nothing of a head's size, so it is taken to be an adult's.
     usual = np.eye(len(shapes))[1] * _USUAL_AMOUNT_S * is_head
-    miss = delay_s - start * design[:, 1]
+    miss = itd_s - start * design[:, 1]
     for _ in range(_ROUNDS):
         tolerance = max(_TOLERANCE_S, 3 * float(np.median(np.abs(miss))))
         weighted = design.T / (1 + (miss / tolerance) ** 2) ** 2
-        amounts = np.linalg.solve(weighted @ design + np.eye(len(shapes)), weighted @ delay_s + usual)
-        miss = delay_s - design @ amounts
+        amounts = np.linalg.solve(weighted @ design + np.eye(len(shapes)), weighted @ itd_s + usual)
+        miss = itd_s - design @ amounts
     return amounts @ shapes

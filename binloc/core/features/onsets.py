@@ -1,6 +1,6 @@
 """Onset weights: how much direct sound each bin holds, before the room answers and above the noise floor."""
 
-from functools import lru_cache
+from functools import lru_cache, reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -25,13 +25,13 @@ STEADY_SHARE = 1e-3
 FLOOR_BLOCK_S = 0.064
 FLOOR_MEMORY_S = 3.0
 # Zeros, dither and fades say nothing of it. Noise goes on through every pause, so a block is left out if most
-# of its bins are under a share of what they sustain for a whole run of blocks. Each pair is a run and
-# its share. A vowel can fill the short run, which is for the time just after a gap.
-MUTING_RUNS = (10, 0.9), (4, 0.2)
+# of its bins are under this share of what they hold steadily for this many blocks elsewhere.
+MUTED_BLOCK_SHARE = 0.9
+STEADY_BLOCKS = 4
 # The floor of steady noise is about this share of its mean power.
 FLOOR_OF_MEAN = 0.4
 # A frame whose bins are on average under this share of the floor has been muted.
-MUTED_SHARE = 0.1
+MUTED_FRAME_SHARE = 0.1
 # Takes are judged whole: there, anything this far under the loud frames has been muted, or may as well be.
 MUTED_DB = 35.0
 # The window leaks a loud bin's cues into others, where they are wrong. Nearby this is about three times
@@ -60,19 +60,30 @@ class OnsetWeigher:
         """Power is judged after `whitener`, and a known `background` (4, bins) is part of the floor."""
         both_ears = np.repeat(np.array([[1], [1], [0], [0]], np.float32), settings.bins, axis=1)
         self._to_power = both_ears if whitener is None else whitener[0]
+        self._background = np.zeros_like(both_ears) if background is None else background
+        self._least = self._background_floor()
         self._decay = _decay_matrix(float(np.exp(-settings.hop_s / ECHO_S)))
         self._block_frames = max(1, round(FLOOR_BLOCK_S / settings.hop_s))
-        self._least = POWER_FLOOR
-        if background is not None:
-            self._least = POWER_FLOOR + FLOOR_OF_MEAN * np.einsum("cf,cf->f", self._to_power, background)
         self._recent: np.ndarray | None = None
         self._blocks = self._leftover = np.empty((0, settings.bins), np.float32)
+
+    def adapt(self, whitener: np.ndarray, background_gain: float) -> None:
+        """Go on under another whitening. What is remembered is taken to change as the background does."""
+        before, self._to_power = self._background_floor(), whitener[0]
+        change = self._background_floor() / before
+        self._least = self._background_floor(background_gain)
+        self._blocks, self._leftover = self._blocks * change, self._leftover * change
+        self._recent = None if self._recent is None else self._recent * change
+
+    def _background_floor(self, gain: float = 1.0) -> np.ndarray:
+        power = np.abs(np.einsum("cf,cf->f", self._to_power, self._background))
+        return POWER_FLOOR + FLOOR_OF_MEAN * gain * power
 
     def __call__(self, spectra: np.ndarray) -> Weights:
         power = np.einsum("cf,ctf->tf", self._to_power, spectra) + POWER_FLOOR
         floor = self._noise_floor(power)
         # A cut splatters into the frames beside it, and sound that resumes after it is no onset.
-        sounding = _with_neighbours(power @ (1 / floor) > MUTED_SHARE * len(floor))
+        sounding = _with_neighbours(power @ (1 / floor) > MUTED_FRAME_SHARE * len(floor))
         resumed = np.minimum.accumulate(np.where(sounding, np.arange(len(power)), len(power) - 1)[::-1])[::-1]
         recent = self._recent_past(power if sounding.all() else power[resumed])
         onset = np.maximum(1 - (ECHO_THRESHOLD * recent + FLOOR_THRESHOLD * floor) / power, 0) ** 2
@@ -93,7 +104,7 @@ class OnsetWeigher:
             means = np.convolve(means.ravel(), _NEIGHBOURS, "same").reshape(means.shape)
             remembered = max(round(FLOOR_MEMORY_S / FLOOR_BLOCK_S), len(means))
             blocks = np.concatenate([self._blocks, means])[-remembered:]
-            noise = np.maximum(*(share * _sustained(blocks, len(means), run) for run, share in MUTING_RUNS))
+            noise = MUTED_BLOCK_SHARE * _steady_power(blocks[1 - STEADY_BLOCKS - len(means) :])
             self._blocks = blocks[_with_neighbours((blocks >= noise).mean(axis=1) > 0.5)]
         else:
             means = frames
@@ -116,13 +127,12 @@ class OnsetWeigher:
         return recent[:-1]
 
 
-def _sustained(blocks: np.ndarray, new: int, run: int) -> np.ndarray:
-    """The greatest minimum (bins,) over a run of blocks that ends in one of the `new` last ones."""
-    blocks, covered = blocks[1 - run - new :], 1
-    while covered < run and len(blocks) > 1:
-        step = min(covered, run - covered, len(blocks) - 1)
-        blocks, covered = np.minimum(blocks[:-step], blocks[step:]), covered + step
-    return blocks.max(axis=0)
+def _steady_power(blocks: np.ndarray) -> np.ndarray:
+    """The greatest min^2 / max (bins,) over a run of blocks: far under a syllable or a room's decay."""
+    count = max(1, len(blocks) + 1 - STEADY_BLOCKS)
+    runs = [blocks[start : start + count] for start in range(len(blocks) + 1 - count)]
+    least = reduce(np.minimum, runs)
+    return (least * (least / reduce(np.maximum, runs))).max(axis=0)
 
 
 def _with_neighbours(passed: np.ndarray) -> np.ndarray:

@@ -1,7 +1,7 @@
 """The sufficient statistics of a stretch of sound: all that locating and training keep of it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -59,11 +59,21 @@ class CueStats:
         # Hours of float32 additions would lose the quiet stretches.
         return CueStats(*(np.add(*pair, dtype=float) for pair in zip(self.fields, other.fields, strict=True)))
 
+    def __mul__(self, factor: np.ndarray | float) -> "CueStats":
+        """As though each had lasted that many times as long."""
+        factor = np.asarray(factor, np.float32)
+        return CueStats(*((field.T * factor.T).T for field in self.fields))
+
     def __getitem__(self, which: Any) -> "CueStats":
         return CueStats(*(field[which] for field in self.fields))
 
     def __len__(self) -> int:
         return len(self.frames)
+
+    def balanced(self, nepers: np.ndarray) -> "CueStats":
+        """Without a gain of the left channel over the right, (..., bins)."""
+        gains = np.exp(np.array([[-1], [1], [0], [0]], np.float32) * nepers[..., None, :])
+        return replace(self, weighted=self.weighted * gains, total=self.total * gains)
 
     @property
     def ear_power(self) -> np.ndarray:

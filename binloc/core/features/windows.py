@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from math import ceil, inf
-from typing import Generic, NamedTuple, Protocol, Self, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -13,11 +13,7 @@ from binloc.core.features.stft import Settings
 SEGMENT_S = 2.048
 
 
-class _Addable(Protocol):
-    def __add__(self, other: Self, /) -> Self: ...
-
-
-Summary = TypeVar("Summary", bound=_Addable)
+Summary = TypeVar("Summary")
 
 
 class Window(NamedTuple, Generic[Summary]):
@@ -67,10 +63,11 @@ class Windows(Generic[Summary]):
         self,
         settings: Settings,
         summarise: Callable[[np.ndarray], Summary],
+        add: Callable[[Summary, Summary], Summary],
         length_s: float = inf,
         step_s: float | None = None,
     ) -> None:
-        self._queue, self._summarise = _Queue(settings), summarise
+        self._queue, self._summarise, self._sum = _Queue(settings), summarise, add
         self._length_s, self._step_s = length_s, step_s or length_s
         self._open: deque[Window[Summary]] = deque()
         self._opened, self._next_start_s = 0, 0.0
@@ -109,7 +106,7 @@ class Windows(Generic[Summary]):
         if frames:
             summary = self._summarise(self._queue.take(frames))
             self._open = deque(
-                Window(start_s, end_s, summary if so_far is None else so_far + summary)
+                Window(start_s, end_s, summary if so_far is None else self._sum(so_far, summary))
                 for start_s, end_s, so_far in self._open
             )
 

@@ -10,7 +10,8 @@ from binloc.core.answers.location import HOLD_S, LocateOptions, Location, Peak
 from binloc.core.answers.posterior import Posteriors, modes, widened
 from binloc.core.features.channels import Fault
 from binloc.core.features.windows import Window, Windows
-from binloc.core.localize.sources import Observation, Scene, Source, find_sources, observer
+from binloc.core.localize.observation import Observation, Observer
+from binloc.core.localize.sources import Scene, Source, find_sources
 from binloc.core.localize.tracking import Sighting, Tracker
 from binloc.core.models.likelihood import Likelihood
 from binloc.core.models.model import Model
@@ -18,12 +19,15 @@ from binloc.core.space.directions import angles, lateral_deg
 from binloc.errors import UsageError
 
 # Locating this many windows at once costs little more than one.
-BATCH = 32
+BATCH = 64
 # An answer is noted as outside from this far beyond the trained region.
 OUTSIDE_DEG = 3.0
-# Beyond the region, and in a hole among the takes, the model guesses. Each degree adds this to the radius.
+# Beyond the region the model only guesses, so this share of the distance is added to the radius.
 OUTSIDE_ERROR = 0.5
-HOLE_ERROR = 4.0
+# A fault in the channels is reported from these log odds. A second of sound changes them by at most the
+# second figure, and they stay within it, so that one odd window raises no alarm.
+FAULT_NATS = 3.0
+FAULT_NATS_PER_S = 12.0
 # A Gaussian's 90% radius is about this many times its RMS width.
 _RADIUS_PER_RMS = 1.6
 
@@ -41,9 +45,11 @@ class Pipeline:
     ) -> None:
         """Each fault goes to `report` once. Unless the sound is `live`, windows wait for a whole batch."""
         self._model, self._likelihood, self._options = model, likelihood, options
+        observer = Observer(likelihood, model.settings.hop_s, keep_bins=options.sources != 1)
         self.windows = Windows(
-            model.settings, observer(likelihood, options), options.window_s or inf, options.step_s
+            model.settings, observer, observer.add, options.window_s or inf, options.step_s
         )
+        self._fault_nats = 0.0
         self._report, self._reported = report, set[Fault]()
         self._waiting: list[Window[Observation]] = []
         self._batch = 1 if live else BATCH
@@ -63,15 +69,12 @@ class Pipeline:
 
     def _locate(self) -> list[Location]:
         windows, self._waiting = self._waiting, []
-        found = scenes(self._likelihood, self._options, windows)
+        found = scenes(self._model, self._likelihood, self._options, windows)
         return [row for each in zip(windows, found, strict=True) for row in self.rows(*each)]
 
     def rows(self, window: Window[Observation], scene: Scene) -> list[Location]:
         """The next window's rows: one for each source or track, or else an empty one."""
-        if scene.fault and scene.fault not in self._reported:
-            self._reported.add(scene.fault)
-            self._report(scene.fault)
-        notes = ("channels",) if scene.fault else ()
+        notes = ("channels",) if self._is_faulty(window, scene) else ()
         empty = Location(window.start_s, window.end_s, None, None, None, None, None, scene.level_db, notes)
         if self._tracker:
             return self._tracked(self._tracker, scene, empty) or [empty]
@@ -82,14 +85,24 @@ class Pipeline:
             for number, each in enumerate(scene.sources, 1)
         ] or [empty]
 
+    def _is_faulty(self, window: Window[Observation], scene: Scene) -> bool:
+        """A fault lasts, so the evidence for it adds up from window to window."""
+        most = FAULT_NATS_PER_S * min(window.end_s - window.start_s, self._options.step_s or inf, 1)
+        change = min(max(scene.fault_nats, -most), most)
+        self._fault_nats = min(max(self._fault_nats + change, -FAULT_NATS_PER_S), FAULT_NATS_PER_S)
+        lasting = scene.fault_nats > 0 and self._fault_nats > FAULT_NATS
+        if not scene.fault or scene.sources or not (lasting or scene.fault_nats == inf):
+            return False
+        if scene.fault not in self._reported:
+            self._reported.add(scene.fault)
+            self._report(scene.fault)
+        return True
+
     def _tracked(self, tracker: Tracker, scene: Scene, empty: Location) -> list[Location]:
         tracks = tracker.step(
-            [
-                Sighting(found.draws[n], found.doa[n], found.radius_deg[n], found.window_error_deg[n])
-                for found, n, _ in scene.sources
-            ]
+            [Sighting(found.draws[n], found.doa[n], found.radius_deg[n]) for found, n, *_ in scene.sources]
         )
-        if not tracks or scene.fault:
+        if not tracks or empty.notes:
             return []
         doa, region = np.array([track.doa for track in tracks]), self._model.region
         if region.is_arc:
@@ -106,13 +119,16 @@ class Pipeline:
     ) -> Location:
         azimuth, elevation, radius, lateral, beyond = values
         excluded = source is not None and source.posteriors.excluded_deg[source.row] > OUTSIDE_DEG
-        notes = ("outside",) * bool(beyond > OUTSIDE_DEG or excluded)
+        if uncovered := source is not None and source.uncovered:
+            # It may be anywhere round its cone of confusion.
+            radius = min(180, radius + 180 - 2 * abs(lateral))
+        notes = ("outside",) * bool(beyond > OUTSIDE_DEG or excluded or uncovered)
         notes += ("held",) if source is None else ("several",) * (scene.several and not notes)
         level = empty.level_db if source is None else source.level_db
         row = Location(empty.start_s, empty.end_s, number, azimuth, elevation, radius, lateral, level, notes)
         if source is None:
             return row
-        found, n, _ = source
+        found, n, *_ = source
         if self._options.modes:
             each = modes(found.draws[n], found.doa[n], found.model_error_deg[n] / _RADIUS_PER_RMS)
             row = row._replace(modes=tuple(Peak._make([*map(float, angles(m.doa)), *m[1:]]) for m in each))
@@ -120,11 +136,11 @@ class Pipeline:
 
 
 def scenes(
-    likelihood: Likelihood, options: LocateOptions, windows: Sequence[Window[Observation]]
+    model: Model, likelihood: Likelihood, options: LocateOptions, windows: Sequence[Window[Observation]]
 ) -> list[Scene]:
     """`find_sources`, where a window may have no frames."""
     sounding = [window.summary for window in windows if window.summary is not None]
-    found = iter(find_sources(likelihood, options, sounding) if sounding else ())
+    found = iter(find_sources(likelihood, model.settings.hop_s, options, sounding) if sounding else ())
     return [Scene([]) if window.summary is None else next(found) for window in windows]
 
 
@@ -143,8 +159,7 @@ def _describe(
     azimuth, elevation = angles(doa)
     sideways = region.azimuth_beyond(azimuth) * np.cos(np.radians(elevation))
     beyond = np.maximum(np.maximum(sideways, region.elevation_beyond(elevation)), 0)
-    guess_deg = np.maximum(OUTSIDE_ERROR * beyond, HOLE_ERROR * model.into_hole_deg(doa))
-    columns = azimuth, elevation, widened(radius_deg, guess_deg), lateral_deg(doa), beyond
+    columns = azimuth, elevation, widened(radius_deg, OUTSIDE_ERROR * beyond), lateral_deg(doa), beyond
     return list(zip(*(column.tolist() for column in columns), strict=True))
 
 

@@ -5,10 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from binloc.core.answers.grid import LatticeGrid
 from binloc.core.features import cues
 from binloc.core.features.onsets import Weights
 from binloc.core.features.stats import CueStats
-from binloc.core.models.aligned import AlignedLikelihood
+from binloc.core.models.aligned import Views
 from binloc.core.space.directions import arc_deg, lateral_deg
 
 # Bins of less weight are mostly noise or echo. A long window keeps only the heaviest of the rest.
@@ -33,8 +34,6 @@ LEAST_GAIN, LEAST_TIMING_PER_BIN, PLAIN_GAIN_PER_BIN = 28.0, 0.008, 0.15
 LEAST_SHARE, BRIEF_GAIN_PER_BIN = 0.055, 1.3
 # Directions nearer than this from left to right, and than this round a cone, are one talker moving.
 APART_ACROSS_DEG, APART_ROUND_DEG = 11.0, 30.0
-# What the talkers must explain of each bin if nothing else shows that the window holds a source.
-LEAST_FIT_PER_BIN = 0.4
 # A new talker starts with this share of every frame.
 FIRST_SHARE = 0.2
 
@@ -100,32 +99,36 @@ def _is_another(without: _Mixture, trial: _Mixture, doa: np.ndarray) -> bool:
 class Talkers:
     """Finds one window's talkers, adding the one that raises the likelihood most each time."""
 
-    def __init__(self, model: AlignedLikelihood, bins: Bins, stats: CueStats) -> None:
-        self._grid, self._table, self._stats = model.grid, model.table, stats
+    def __init__(self, views: Views, grid: LatticeGrid, bins: Bins, stats: CueStats) -> None:
+        fine = views.view(float(views.background_share(stats.total, stats.frames))).fine
+        self._grid, self._table, self._stats = grid, fine.table, stats
         self._columns = self._table.cues.shape[2]
-        column = self._table.column_of(bins.bin - cues.usable_bins(model.head.settings).start)
+        column = self._table.column_of(bins.bin - fine.bins.start)
         kept = np.flatnonzero((column >= 0) & (column < self._columns))
         self._bins, self._column = bins.select(kept), column[kept]
         concentration = CONCENTRATION * self._bins.weight / (self._bins.weight + HALF_CONCENTRATED_WEIGHT)
-        whitener = model.whitener[1:].take(self._bins.bin, axis=2)
-        self._pulls = np.einsum("ijn,jn->in", whitener, self._bins.spectra) * concentration
+        self._pulls = (
+            cues.whitened(fine.whitener.take(self._bins.bin, axis=2), self._bins.spectra) * concentration
+        )
         self._peak = 1 - concentration**2
+        # What is no talker's is diffuse, or as often is what the whitening leaves of a known background.
+        self._rest = np.ones((1, len(kept)), np.float32)
+        if views.background is not None:
+            fan = cues.whitened(fine.whitener, views.background).take(self._bins.bin, axis=1)
+            miss = 1 - cues.agreement(self._pulls, fan)
+            self._rest = (self._rest + (1 - (concentration * cues.length(fan)) ** 2) / miss**2) / 2
         self._starts = np.flatnonzero(np.diff(self._bins.frame, prepend=-1))
         self._sizes = np.diff(self._starts, append=len(kept))
         # Each frequency has about the same say, however many bins it holds.
         self._say = (np.bincount(self._column, minlength=self._columns) + 1).astype(np.float32) ** -0.5
 
-    def find(self, least: int, most: int, certain: bool = True) -> list[CueStats]:
-        """The statistics of each talker, loudest first.
-
-        Unless it is `certain` that there is a source, the talkers together must explain much of the window.
-        There are none if they do not, or if there are too few bins to divide.
-        """
+    def find(self, least: int, most: int) -> list[CueStats]:
+        """The statistics of each talker, loudest first: none if there are too few bins to divide."""
         count = len(self._column)
         if count < 2 * most:
             return []
-        ones = np.ones((1, count), np.float32)
-        mixture = _Mixture([], ones, ones[:, : len(self._sizes)], ones, ones[0], 0.0)
+        ones = np.ones((1, len(self._sizes)), np.float32)
+        mixture = self._fitted([], self._rest, ones, 0)
         while len(mixture.nodes) < most and (candidates := self._candidates(mixture)):
             trial = max((self._added(mixture, node) for node in candidates), key=lambda each: each.fit)
             for _ in range(RELOCATIONS):
@@ -135,8 +138,6 @@ class Talkers:
             ):
                 break
             mixture = trial
-        if not certain and mixture.fit < LEAST_GAIN + LEAST_FIT_PER_BIN * mixture.members[1:].sum():
-            return []
         return sorted(self._split(mixture.members[1:]), key=lambda own: -float(own.level_db))
 
     def _density(self, node: int) -> np.ndarray:
@@ -216,6 +217,7 @@ class Talkers:
                 weight=np.bincount(bins.bin, weight, size),
                 weight_squared=np.bincount(bins.bin, weight * weight, size),
                 total=self._stats.total * share,
+                floor=self._stats.floor * share,
             )
             for weight, share in zip(members * bins.weight, loudness / loudness.sum(), strict=True)
         ]

@@ -39,15 +39,10 @@ class Sighting(NamedTuple):
     draws: np.ndarray  # (draws, 3)
     doa: np.ndarray
     radius_deg: float
-    window_error_deg: float  # the 90% error that its draws do not show
-
-    @property
-    def window_variance(self) -> float:
-        return float(np.radians(self.window_error_deg / SIGMAS_ON_ARC) ** 2)
 
     @property
     def is_clear(self) -> bool:
-        return bool(self.draws[:, 1].var() + self.window_variance < NEWCOMER_SPREAD**2)
+        return bool(self.draws[:, 1].var() < NEWCOMER_SPREAD**2)
 
 
 class Tracked(NamedTuple):
@@ -70,7 +65,7 @@ class Track:
         near = sighting.draws[arc_deg(sighting.draws, sighting.doa) <= MODE_REACH_DEG]
         self.state = np.concatenate([sighting.doa, np.zeros(3)])
         self.covariance = np.zeros((6, 6))
-        self.covariance[:3, :3] = _scatter(near - sighting.doa) + sighting.window_variance * _EYE
+        self.covariance[:3, :3] = _scatter(near - sighting.doa)
         self.covariance[3:, 3:] = np.radians(FIRST_SPEED_DEG) ** 2 * _EYE
         self.support, self.unheard_s, self.sightings = 1.0, 0.0, 1
         self.radius_deg, self._last_heard = sighting.radius_deg, sighting.doa
@@ -102,10 +97,7 @@ class Track:
         if claimed.any() and not shared:
             centre = sighting.draws[claimed].mean(axis=0)
             # A posterior that spills over the gate is vaguer than the part within it.
-            noise = (
-                _scatter(sighting.draws[claimed] - centre) / claimed.mean() ** 2
-                + sighting.window_variance * _EYE
-            )
+            noise = _scatter(sighting.draws[claimed] - centre) / claimed.mean() ** 2
             gain = self.covariance[:, :3] @ np.linalg.inv(self.covariance[:3, :3] + noise)
             self.state = self.state + gain @ (centre - self.doa)
             self.covariance = self.covariance - gain @ self.covariance[:3]

@@ -1,85 +1,159 @@
-"""The default method's likelihood: how well a window's cues agree with those expected from each direction."""
+"""The default method's likelihood: the physics of each bin, and a learnt scorer beside it."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 
 from binloc.core.answers.grid import GridLikelihood, LatticeGrid
 from binloc.core.features import cues
-from binloc.core.features.onsets import OnsetWeigher
+from binloc.core.features.background import excess, gain
+from binloc.core.features.channels import evident_faults
+from binloc.core.features.onsets import OnsetWeigher, Weights
 from binloc.core.features.stats import CueStats
-from binloc.core.models.concentration import Concentration, MeanCues
-from binloc.core.models.head import Head
+from binloc.core.models.fine import FineTerm, MeanCues
+from binloc.core.models.head import HeadModel
 from binloc.core.models.likelihood import Detection
-from binloc.core.models.rules import Colouring, Detector, doubt
-from binloc.core.models.steering import SteeringTable
+from binloc.core.models.scorer import Encoding, Scorer
+from binloc.core.models.scorer_inputs import MIRROR, ScorerInputs, WindowInputs
 from binloc.core.space.lattice import rowwise_product
 from binloc.core.space.region import Region
 
-# A background is whitened along with this much diffuse sound, and more freely than the head's own field.
-BACKGROUND_DIFFUSE_SHARE, BACKGROUND_CONDITION = 5e-4, 5000.0
+# Echoes and the model's error do not average out, so a longer window counts only as much as this.
+LONGEST_S = 6.0
+# A smaller difference in gain, 0.6 dB, is not worth a second look.
+UNEVEN_NEPERS = 0.07
+# A source is disturbed by the background, and by its own reverberation: about this share of its power.
+REVERBERANT_SHARE = 1.0
+# Their mixture is whitened, with the nearest of these shares of background in it. Each costs a table.
+BACKGROUND_SHARES = np.array([0.0, 0.65, 0.99])
+_BACKGROUND_CONDITION = 500.0
+
+
+class View(NamedTuple):
+    """A head under one whitening."""
+
+    fine: FineTerm
+    inputs: ScorerInputs
+
+    def measure(self, stats: CueStats, divided: bool) -> tuple[MeanCues, np.ndarray, WindowInputs]:
+        """The mean cues of N windows, their fine term without alpha, and the scorer's inputs."""
+        longest = LONGEST_S / self.fine.head.settings.hop_s
+        stats = stats * (longest / np.maximum(stats.frames, longest))
+        heard = self.fine.mean_cues(stats)
+        plain = self.fine(heard)
+        return heard, plain, self.inputs.windows(stats, heard, plain, divided)
+
+
+@dataclass(eq=False)
+class Views:
+    """A head, with where it was trained, under each whitening that a known background (4, bins) calls for."""
+
+    head: HeadModel
+    region: Region
+    takes: np.ndarray
+    background: np.ndarray | None = None
+
+    def __post_init__(self) -> None:
+        self.whitener, self.view = cache(self._whitener), cache(self._view)
+
+    def background_share(self, total: np.ndarray, frames: np.ndarray | int) -> np.ndarray:
+        """The background's share (...) of what disturbs summed spectra (..., 4, bins)."""
+        if self.background is None:
+            return np.zeros(np.shape(frames))
+        bins = cues.usable_bins(self.head.settings)
+        share = 1 / (1 + REVERBERANT_SHARE * excess(total[..., bins], frames, self.background[:, bins]))
+        return BACKGROUND_SHARES[np.abs(share[..., None] - BACKGROUND_SHARES).argmin(axis=-1)]
+
+    def weigher(self) -> Callable[[np.ndarray], Weights]:
+        """A function from one recording's next spectra to their onset weights."""
+        weigher = OnsetWeigher(self.head.settings, self.whitener(0.0), self.background)
+        if self.background is None:
+            return weigher
+        bins = cues.usable_bins(self.head.settings)
+        background = self.background[:, bins]
+
+        def weigh(spectra: np.ndarray) -> Weights:
+            total, frames = spectra.sum(axis=1), spectra.shape[1]
+            whitener = self.whitener(float(self.background_share(total, frames)))
+            weigher.adapt(whitener, float(gain(total[:, bins], frames, background)))
+            return weigher(spectra)
+
+        return weigh
+
+    def _whitener(self, share: float) -> np.ndarray:
+        if not share or self.background is None:
+            return cues.whitening(self.head.diffuse)
+        shape = self.background / (self.background[0] + self.background[1] + cues.TINY)
+        return cues.whitening(share * shape + (1 - share) * self.head.diffuse, _BACKGROUND_CONDITION)
+
+    def _view(self, share: float) -> View:
+        fine = FineTerm(self.head, self.region, self.whitener(share))
+        return View(
+            fine, ScorerInputs(fine, self.region, self.takes, share, self.background if share else None)
+        )
 
 
 class AlignedLikelihood:
-    """One head, made ready to locate within a region."""
+    """One head and the scorer, made ready to locate."""
 
     def __init__(
-        self,
-        head: Head,
-        region: Region,
-        model_error_deg: float = 0.0,
-        allowed: Region | None = None,
-        background: np.ndarray | None = None,
-        holes_deg: float = 0.0,
+        self, views: Views, scorer: Scorer, allowed: Region | None = None, model_error_deg: float = 0.0
     ) -> None:
-        self.head, self._on_arc = head, region.is_arc
-        self._model_error_deg, self._holes_deg, self.background = model_error_deg, holes_deg, background
-        if background is None:
-            self.whitener = cues.whitening(head.diffuse)
-        else:
-            shape = background / (background[0] + background[1] + cues.TINY)
-            self.whitener = cues.whitening(
-                shape + BACKGROUND_DIFFUSE_SHARE * head.diffuse, BACKGROUND_CONDITION
-            )
-        self._concentration = Concentration(head, self.whitener)
-        self.table = SteeringTable(head, region, self.whitener)
-        self.grid = LatticeGrid(self.table.lattice, head.log_prior(self.table.lattice.nodes), region, allowed)
-        self._detector = Detector(self.table, self._concentration, head, background)
-        # A background bends the share of direct sound to its own spectrum.
-        self._colouring = Colouring(self.table.levels * (background is None), head.frequencies_hz)
+        self.views, self._scorer, self._model_error_deg = views, scorer, model_error_deg
+        plain = views.view(0.0)
+        lattice, directions = plain.fine.table.lattice, plain.inputs.directions
+        self.grid = LatticeGrid(lattice, views.head.log_prior(lattice.nodes), views.region, allowed)
+        self.tells_outside = views.head.is_head and (views.region.is_arc or not views.region.all_round)
+        self._embedded = cache(lambda mirrored: scorer.embed(directions * MIRROR if mirrored else directions))
 
-    def weigher(self) -> OnsetWeigher:
-        return OnsetWeigher(self.head.settings, self.whitener, self.background)
+    def weigher(self) -> Callable[[np.ndarray], Weights]:
+        return self.views.weigher()
 
-    def accumulator(self) -> Callable[[np.ndarray], CueStats]:
-        weigher = self.weigher()
-        return lambda spectra: CueStats.of(spectra, weigher(spectra))
+    def statistics(self, spectra: np.ndarray, weights: Weights) -> CueStats:
+        return CueStats.of(spectra, weights)
 
-    def log_likelihood(self, stats: CueStats) -> tuple[GridLikelihood, Detection]:
-        """alpha * sum_f kappa_f (y_f . mu_f(doa) - 1) + the DRR cue."""
-        heard, lattice = self._concentration(stats), self.table.lattice
-        agreement, best = self._agreement(heard)
-        detection, compromise = self._detector.judge(stats, heard, lattice.centres[best])
-        if compromise.any():
-            # Low bins blend two talkers into a phantom between them. Equal weights pick a real one.
-            heard.kappa[compromise] = (heard.heard * heard.length)[compromise]
-            agreement, best = self._agreement(heard)
-            detection, _ = self._detector.judge(stats, heard, lattice.centres[best])
-
-        perfect = self.table.merge(heard.kappa).sum(axis=1)
-        peak = np.minimum(lattice.maxima(agreement, np.arange(len(best)), best).max(axis=1), perfect)
-        leftness = lattice.nodes[lattice.centres[best], 1]
-        alpha, error_deg, own_deg = doubt(
-            heard.heard.sum(axis=1), perfect - peak, leftness, self.head.temper, self._on_arc, self._holes_deg
+    def log_likelihood(self, stats: CueStats, divided: bool = False) -> tuple[GridLikelihood, Detection]:
+        shares = self.views.background_share(stats.total, stats.frames)
+        if (shares == shares[0]).all():
+            return self._under(self.views.view(float(shares[0])), stats, divided)
+        each = [self.log_likelihood(stats[n : n + 1], divided) for n in range(len(stats))]
+        likelihood, detection = (
+            [np.concatenate(field) for field in zip(*part, strict=True)] for part in zip(*each, strict=True)
         )
-        coarse = self._colouring(heard)
-        values = alpha[:, None] * (agreement - perfect[:, None]) + coarse
-        return GridLikelihood(
-            values, coarse, np.maximum(self._model_error_deg, error_deg), own_deg
-        ), detection
+        return GridLikelihood(*likelihood), Detection(*detection)
 
-    def _agreement(self, heard: MeanCues) -> tuple[np.ndarray, np.ndarray]:
-        """sum_f kappa_f y_f . mu_f(doa), as (windows, nodes), and its best cells."""
-        weighted = self.table.merge(heard.mean * (heard.kappa / heard.length)[:, None])
-        agreement = rowwise_product(weighted.reshape(len(weighted), -1), self.table.matrix.T)
-        return agreement, agreement.take(self.table.lattice.centres, axis=1).argmax(axis=1)
+    def encode(self, view: View, stats: CueStats, divided: bool) -> tuple[MeanCues, WindowInputs, Encoding]:
+        """Where the scorer finds that one channel has more gain, that is taken out and it looks again."""
+        heard, _, window = view.measure(stats, divided)
+        encoding = self._scorer.encode(window.inputs)
+        nepers = np.where(window.mirrored[:, None], -encoding.imbalance, encoding.imbalance)
+        uneven = (np.abs(nepers).mean(axis=1) > UNEVEN_NEPERS) & (encoding.classes.argmax(axis=1) == 0)
+        # A background is whitened as it was recorded, with those gains.
+        if uneven.any() and view is self.views.view(0.0):
+            balanced = stats[uneven].balanced(rowwise_product(nepers[uneven], view.fine.all_bands.T))
+            again, _, seen = view.measure(balanced, divided)
+            second = self._scorer.encode(seen.inputs)._replace(classes=encoding.classes[uneven])
+            for whole, part in zip((*heard, *window, *encoding), (*again, *seen, *second), strict=True):
+                whole[uneven] = part
+        return heard, window, encoding
+
+    def _under(self, view: View, stats: CueStats, divided: bool) -> tuple[GridLikelihood, Detection]:
+        """log p(window | doa) = sum_f alpha_f kappa_f (y_f . mu_f(doa) - 1) + g(window, mu(doa), doa)"""
+        heard, window, encoding = self.encode(view, stats, divided)
+        fine = view.fine(heard, encoding.alpha)
+        coarse = np.zeros((len(stats), len(view.inputs.directions)), np.float32)
+        # Nothing shades a bare pair, so the fine term says all that there is to say.
+        for mirrored in set(window.mirrored.tolist()) if self.views.head.is_head else ():
+            rows = window.mirrored == mirrored
+            coarse[rows] = self._scorer.coarse(
+                encoding.hidden[rows], window.cues[rows], self._embedded(mirrored)
+            )
+        g = view.inputs.on_lattice(coarse)
+
+        error_deg = np.maximum(self._model_error_deg, np.exp(encoding.log_error_deg))
+        outside = np.where(self.tells_outside, encoding.outside, -np.inf)
+        detection = Detection(encoding.classes, encoding.several, outside, evident_faults(stats.total))
+        return GridLikelihood(fine + g, g, error_deg), detection

@@ -13,10 +13,11 @@ from binloc import gllim
 from binloc.core.answers.grid import GridLikelihood, PointGrid
 from binloc.core.features import cues
 from binloc.core.features.channels import evident_faults
-from binloc.core.features.onsets import OnsetWeigher
+from binloc.core.features.onsets import OnsetWeigher, Weights
 from binloc.core.features.stats import CueStats
 from binloc.core.features.stft import Settings, to_ilpd
 from binloc.core.models.likelihood import Detection
+from binloc.core.models.scorer import CLASSES
 from binloc.core.space import spacing
 from binloc.core.space.region import Region
 
@@ -53,12 +54,12 @@ def observations(ilpd: np.ndarray, settings: Settings) -> tuple[np.ndarray, np.n
     return means.reshape(len(ilpd), -1), np.tile(rows[:, 3], 3)
 
 
-def fit(ilpd: np.ndarray, toward: np.ndarray, settings: Settings, components: int) -> gllim.Gllim:
+def fit(ilpd: np.ndarray, doa: np.ndarray, settings: Settings, components: int) -> gllim.Gllim:
     """Piecewise linear maps from unit vectors to ILPD."""
     vectors, frames = observations(ilpd, settings)
-    chosen, nearest = spacing.farthest_first(toward, components)
+    chosen, nearest = spacing.farthest_first(doa, components)
     return gllim.fit(
-        toward,
+        doa,
         vectors,
         len(chosen),
         weights=None if frames.all() else np.minimum(frames, 1),
@@ -71,16 +72,16 @@ def fit(ilpd: np.ndarray, toward: np.ndarray, settings: Settings, components: in
     ).model
 
 
-def lookup(ilpd: np.ndarray, toward: np.ndarray, settings: Settings) -> gllim.Gllim:
+def lookup(ilpd: np.ndarray, doa: np.ndarray, settings: Settings) -> gllim.Gllim:
     """One flat component at each direction, so that the likeliest is the nearest over the bins heard."""
-    site_of = spacing.sites(toward, len(toward))
+    site_of = spacing.sites(doa, len(doa))
     pooled = np.zeros((site_of.max() + 1, *ilpd.shape[1:]), np.float32)
     np.add.at(pooled, site_of, ilpd)
     vectors, _ = observations(pooled, settings)
     count, size = vectors.shape
     return gllim.Gllim(
         log_weights=np.full(count, -np.log(count)),
-        centres=toward[np.unique(site_of, return_index=True)[1]],
+        centres=doa[np.unique(site_of, return_index=True)[1]],
         covariances=np.tile(_POINT * np.eye(3), (count, 1, 1)),
         slopes=np.zeros((count, size, 3), np.float32),
         intercepts=vectors,
@@ -101,21 +102,20 @@ class ClosedFormLikelihood:
         nodes = self.grid.nodes
         self._squares = (nodes[:, :, None] * nodes[:, None]).reshape(-1, 9)
 
-    def accumulator(self) -> Callable[[np.ndarray], CueStats]:
-        weigher = OnsetWeigher(self._settings)
+    def weigher(self) -> Callable[[np.ndarray], Weights]:
+        return OnsetWeigher(self._settings)
 
-        def accumulate(spectra: np.ndarray) -> CueStats:
-            weights = weigher(spectra)
-            counted = (weights.weight > HEARD_WEIGHT) * np.minimum(weights.weight / CLEAR_WEIGHT, 1) ** 2
-            return replace(CueStats.of(spectra, weights), ilpd=ilpd_sums(spectra, counted))
+    def statistics(self, spectra: np.ndarray, weights: Weights) -> CueStats:
+        counted = (weights.weight > HEARD_WEIGHT) * np.minimum(weights.weight / CLEAR_WEIGHT, 1) ** 2
+        return replace(CueStats.of(spectra, weights), ilpd=ilpd_sums(spectra, counted))
 
-        return accumulate
-
-    def log_likelihood(self, stats: CueStats) -> tuple[GridLikelihood, Detection]:
-        values, faults = np.array([self._at_nodes(ilpd) for ilpd in stats.ilpd]), evident_faults(stats.total)
-        source = self._coherent(stats) & np.array([not fault for fault in faults])
-        errors = np.full(len(stats), self._model_error_deg), np.zeros(len(stats))
-        return GridLikelihood(values, values, *errors), Detection(source, np.zeros_like(source), faults)
+    def log_likelihood(self, stats: CueStats, divided: bool = False) -> tuple[GridLikelihood, Detection]:
+        values, coherent = np.array([self._at_nodes(ilpd) for ilpd in stats.ilpd]), self._coherent(stats)
+        classes = np.full((len(stats), len(CLASSES)), -np.inf)
+        classes[coherent, CLASSES.index("source")] = classes[~coherent, CLASSES.index("nothing")] = 0
+        never = np.full(len(stats), -np.inf)
+        detection = Detection(classes, never, never, evident_faults(stats.total))
+        return GridLikelihood(values, values, np.full(len(stats), self._model_error_deg)), detection
 
     def _at_nodes(self, ilpd: np.ndarray) -> np.ndarray:
         """The closed form is a mixture of Gaussians in space. A node gets the mass on its ray."""

@@ -28,10 +28,10 @@ class Kriging(NamedTuple):
     mirroring: np.ndarray  # (rows,) each row's correlation with its value in the mirrored direction
     error: float  # the mean log of the squared residuals
 
-    def predict(self, toward: np.ndarray) -> np.ndarray:
+    def predict(self, doa: np.ndarray) -> np.ndarray:
         """The values (M, rows, columns) at other directions."""
-        values = np.empty((len(toward), *self.mean.shape), np.float32)
-        for rows, matrix in _kernels(toward, self.sites, self.mirroring):
+        values = np.empty((len(doa), *self.mean.shape), np.float32)
+        for rows, matrix in _kernels(doa, self.sites, self.mirroring):
             values[:, rows] = self.mean[rows] + np.tensordot(matrix, self.coefficients[:, rows], 1)
         return values
 

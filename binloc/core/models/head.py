@@ -12,6 +12,7 @@ from binloc.gllim import Gllim
 
 # Levels are kept in this many bands of equal width, so that a room disturbs each of them alike.
 LEVEL_BANDS, LEVEL_RANGE_HZ = 24, (400.0, 7400.0)
+LEVEL_CENTRES_HZ = np.linspace(*LEVEL_RANGE_HZ, 2 * LEVEL_BANDS + 1)[1::2]
 # The search runs this far above and below the trained region, to tell when a source has left it.
 MARGIN_DEG = 10.0
 # Leaving out components with smaller gates moves a cue by far less than its error.
@@ -19,16 +20,15 @@ NEGLIGIBLE_GATE = 1e-3
 
 
 @dataclass(frozen=True, eq=False)
-class Head:
+class HeadModel:
     """GLLiM maps a unit vector to cosine coefficients of the aligned cues (3, terms), then band levels."""
 
     settings: Settings
     gllim: Gllim
-    delay_law: np.ndarray  # (5,) seconds, for itd.terms
+    itd_model: np.ndarray  # (5,) seconds, for itd.terms
     diffuse: np.ndarray  # (4, bins) the covariance of sound from everywhere
     cue_error: np.ndarray  # (usable bins,) the usual squared error of the cues between recordings
     prior: np.ndarray  # (3,) nats: gained straight ahead, lost straight up, lost straight down
-    temper: float = 1.0  # how much more than usual the likelihood is trusted, short of a strange room or head
 
     @cached_property
     def frequencies_hz(self) -> np.ndarray:
@@ -38,23 +38,33 @@ class Head:
     def terms(self) -> int:
         return (self.gllim.slopes.shape[1] - LEVEL_BANDS) // 3
 
-    def delay_s(self, toward: np.ndarray) -> np.ndarray:
+    @property
+    def is_head(self) -> bool:
+        """As opposed to a bare pair, whose aligned cues are the same at all frequencies."""
+        return self.terms > 1
+
+    @cached_property
+    def basis(self) -> np.ndarray:
+        """From the cosine coefficients to the usable bins."""
+        return cosines(self.terms, len(self.frequencies_hz))
+
+    def itd_s(self, doa: np.ndarray) -> np.ndarray:
         """By how much the left ear leads, for directions (N, 3)."""
-        return itd.terms(toward) @ self.delay_law
+        return itd.terms(doa) @ self.itd_model
 
-    def expect(self, toward: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def expect(self, doa: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The cosine coefficients (N, 3, terms) and the levels (N, LEVEL_BANDS) in dB."""
-        predicted = self.gllim.predict(toward, NEGLIGIBLE_GATE)
-        return predicted[:, :-LEVEL_BANDS].reshape(len(toward), 3, -1), predicted[:, -LEVEL_BANDS:]
+        predicted = self.gllim.predict(doa, NEGLIGIBLE_GATE)
+        return predicted[:, :-LEVEL_BANDS].reshape(len(doa), 3, -1), predicted[:, -LEVEL_BANDS:]
 
-    def aligned_cues(self, toward: np.ndarray) -> np.ndarray:
+    def aligned_cues(self, doa: np.ndarray) -> np.ndarray:
         """Raw cues (N, 3, usable bins) with the delay taken out."""
-        return self.expect(toward)[0] @ cosines(self.terms, len(self.frequencies_hz))
+        return self.expect(doa)[0] @ self.basis
 
-    def log_prior(self, toward: np.ndarray) -> np.ndarray:
+    def log_prior(self, doa: np.ndarray) -> np.ndarray:
         """How much likelier than average a source is toward (N, 3), before anything is heard."""
         ahead, above, below = self.prior
-        x, _, z = toward.T
+        x, _, z = doa.T
         return ahead * x - np.where(z > 0, above, below) * z**2
 
 

@@ -7,16 +7,22 @@ import numpy as np
 
 from binloc.core.answers.grid import Grid, GridLikelihood
 from binloc.core.answers.posterior import Posteriors
-from binloc.core.features.channels import Fault
+from binloc.core.features.onsets import Weights
 from binloc.core.features.stats import CueStats
 
 
 class Detection(NamedTuple):
     """What N windows hold."""
 
-    source: np.ndarray  # (N,) whether there is sound with a direction
-    several: np.ndarray  # (N,) whether it has more than one
-    faults: list[Fault | None]
+    classes: np.ndarray  # (N, scorer.CLASSES) log probabilities, of which the first is that of a source
+    several: np.ndarray  # (N,) the log odds that there is more than one
+    outside: np.ndarray  # (N,) the log odds that it is behind or above what the model covers
+    evident: np.ndarray  # (N,) a Fault that needs no model to tell, or None
+
+    @property
+    def source(self) -> np.ndarray:
+        """Whether each window holds sound with a direction."""
+        return (self.classes[:, 0] > np.log(0.5)) & ~self.evident.astype(bool)
 
 
 class Likelihood(Protocol):
@@ -25,13 +31,16 @@ class Likelihood(Protocol):
     @property
     def grid(self) -> Grid: ...
 
-    def accumulator(self) -> Callable[[np.ndarray], CueStats]:
-        """A function from one recording's next spectra to their statistics."""
+    def weigher(self) -> Callable[[np.ndarray], Weights]:
+        """A function from one recording's next spectra to their onset weights."""
 
-    def log_likelihood(self, stats: CueStats) -> tuple[GridLikelihood, Detection]:
-        """For N windows. Each one's result is the same, to the bit, whichever others come with it."""
+    def statistics(self, spectra: np.ndarray, weights: Weights) -> CueStats:
+        """What this method keeps of them."""
+
+    def log_likelihood(self, stats: CueStats, divided: bool = False) -> tuple[GridLikelihood, Detection]:
+        """For N windows, or `divided` shares of one. No result depends on the others in its batch."""
 
 
-def posteriors(model: Likelihood, stats: CueStats) -> Posteriors:
+def posteriors(model: Likelihood, stats: CueStats, divided: bool = False) -> Posteriors:
     """For statistics that are known to hold one source each."""
-    return model.grid.posteriors(model.log_likelihood(stats)[0])
+    return model.grid.posteriors(model.log_likelihood(stats, divided)[0])

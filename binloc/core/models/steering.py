@@ -5,7 +5,7 @@ from functools import cached_property, lru_cache
 import numpy as np
 
 from binloc.core.features import cues
-from binloc.core.models.head import Head, cosines, searched
+from binloc.core.models.head import HeadModel, searched
 from binloc.core.space.directions import lateral_deg, unit
 from binloc.core.space.lattice import Lattice
 from binloc.core.space.region import Region
@@ -26,10 +26,10 @@ _BLOCK_NODES, _REMEMBERED_NODES = 192, 128
 
 
 class SteeringTable:
-    """Whitened unit cues (nodes, 3, columns) and band levels (nodes, bands) over the region searched."""
+    """Whitened unit cues (nodes, 3, columns) over the region searched."""
 
-    def __init__(self, head: Head, region: Region, whitener: np.ndarray) -> None:
-        ring = head.delay_s(unit(np.arange(361.0)))
+    def __init__(self, head: HeadModel, region: Region, whitener: np.ndarray) -> None:
+        ring = head.itd_s(unit(np.arange(361.0)))
         turn_per_hz = 2 * np.pi * max(np.abs(np.diff(ring)).max(), 1e-9)
         hertz = head.frequencies_hz
         step_deg = min(WIDEST_STEP_DEG, STEP_RAD / (turn_per_hz * hertz[-1]))
@@ -41,7 +41,7 @@ class SteeringTable:
         self.group = 1 + int(min(COLUMN_RAD / (apart + 1e-9), 1))
         self._columns = int((hertz <= 1.001 * STEP_RAD / (turn_per_hz * step_deg)).sum()) // self.group
         self._hertz = self.merge(hertz) / self.group
-        self._basis = self.merge(cosines(head.terms, len(hertz)))
+        self._basis = self.merge(head.basis)
         # From (1, raw cues) to (power, whitened axes); the power is then left to the normalisation.
         self._boost = self.merge(
             np.einsum("ijf,jk->ikf", whitener[1:, :, cues.usable_bins(head.settings)], cues.FROM_STOKES)
@@ -50,12 +50,16 @@ class SteeringTable:
         # The mean agreement (cells,) between one node's cues and every cell's. Talkers keep to a few nodes.
         self.likeness = lru_cache(_REMEMBERED_NODES)(self._likeness)
 
-        nodes = self.lattice.nodes
-        coefficients, self.levels = head.expect(nodes)
-        self.cues = np.empty((len(nodes), 3, self._columns), np.float32)
-        for start in range(0, len(nodes), _BLOCK_NODES):
+        self.cues = self.at(self.lattice.nodes)
+
+    def at(self, doa: np.ndarray) -> np.ndarray:
+        """The cues (N, 3, columns) expected from any directions (N, 3)."""
+        coefficients = self._head.expect(doa)[0]
+        expected = np.empty((len(doa), 3, self._columns), np.float32)
+        for start in range(0, len(doa), _BLOCK_NODES):
             block = slice(start, start + _BLOCK_NODES)
-            self.cues[block] = self._expand(coefficients[block], nodes[block])
+            expected[block] = self._expand(coefficients[block], doa[block])
+        return expected
 
     @cached_property
     def cones(self) -> np.ndarray:
@@ -86,7 +90,7 @@ class SteeringTable:
         """The cues as (nodes, 3 * columns)."""
         return self.cues.reshape(len(self.cues), -1)
 
-    def _expand(self, coefficients: np.ndarray, toward: np.ndarray) -> np.ndarray:
-        aligned = (coefficients.reshape(-1, len(self._basis)) @ self._basis).reshape(len(toward), 3, -1)
-        raw = cues.delayed(cues.rescale(aligned), self._head.delay_s(toward), self._hertz)
+    def _expand(self, coefficients: np.ndarray, doa: np.ndarray) -> np.ndarray:
+        aligned = (coefficients.reshape(-1, len(self._basis)) @ self._basis).reshape(len(doa), 3, -1)
+        raw = cues.delayed(cues.rescale(aligned), self._head.itd_s(doa), self._hertz)
         return cues.rescale(np.einsum("ijf,njf->nif", self._boost[:, 1:], raw) + self._boost[:, 0])

@@ -12,7 +12,7 @@ from scipy.fft import next_fast_len
 
 from binloc.core.features import cues
 from binloc.core.features.stft import istft, stft
-from binloc.core.models.head import Head
+from binloc.core.models.head import HeadModel
 from binloc.core.separation import cacgmm, hermitian, mnmf
 
 # Longer segments learn the room from more sound; shorter ones take less memory and fit the voices closer.
@@ -70,13 +70,13 @@ class Talkers:
     diffuse: np.ndarray  # (4, F) sound from all round, on the same scale
 
 
-def talkers_toward(head: Head, toward: np.ndarray) -> Talkers:
+def talkers_toward(head: HeadModel, doa: np.ndarray) -> Talkers:
     """Talkers in the directions (S, 3), as this head hears them."""
     diffuse = head.diffuse[:, cues.usable_bins(head.settings)]
     return Talkers(
         head.frequencies_hz,
-        cues.covariance_of(head.aligned_cues(toward)),
-        head.delay_s(toward),
+        cues.covariance_of(head.aligned_cues(doa)),
+        head.itd_s(doa),
         diffuse / (diffuse[0] + diffuse[1] + cues.TINY),
     )
 

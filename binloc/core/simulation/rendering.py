@@ -69,13 +69,13 @@ class Source:
     """
 
     dry: Dry
-    toward: np.ndarray | Callable[[float], np.ndarray]
+    doa: np.ndarray | Callable[[float], np.ndarray]
     start_s: float = 0.0
     distance_m: float = DISTANCE_M
     gain_db: float = 0.0
 
     def toward_at(self, since_start_s: float) -> np.ndarray:
-        return self.toward(since_start_s) if callable(self.toward) else self.toward
+        return self.doa(since_start_s) if callable(self.doa) else self.doa
 
 
 class Span(NamedTuple):
@@ -83,7 +83,7 @@ class Span(NamedTuple):
 
     start_s: float
     end_s: float
-    toward: np.ndarray
+    doa: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -106,7 +106,7 @@ class Scene:
 
     def moves(self, source: Source) -> bool:
         """Whether a source's direction changes, as seen from the head."""
-        return callable(source.toward) or self.pose_deg is not None
+        return callable(source.doa) or self.pose_deg is not None
 
     def pose_at(self, time_s: float) -> ArrayLike | None:
         return None if self.pose_deg is None else self.pose_deg(time_s)
@@ -153,8 +153,8 @@ def truth(scene: Scene, source: Source) -> list[Span]:
         at_s = sum(span_s) / 2
         return scene.listener.played(source.toward_at(at_s - start_s), scene.pose_at(at_s)).tolist()
 
-    runs = ((toward, list(run)) for toward, run in groupby(pairwise(edges_s), played))
-    return [Span(run[0][0], run[-1][1], np.array(toward)) for toward, run in runs]
+    runs = ((doa, list(run)) for doa, run in groupby(pairwise(edges_s), played))
+    return [Span(run[0][0], run[-1][1], np.array(doa)) for doa, run in runs]
 
 
 def loudest_start(dry: Dry, samples: int) -> int:
@@ -221,5 +221,5 @@ def _heard(scene: Scene, source: Source, first: int, stop: int) -> Iterator[tupl
         low, high = max(first, middle - hop), min(stop, middle + hop)
         grain = dry[low - first : high - first] * window[low - middle + hop : high - middle + hop]
         since_start_s = min(max(middle - start, 0), len(source.dry)) / listener.rate_hz
-        toward, pose_deg = source.toward_at(since_start_s), scene.pose_at(middle / listener.rate_hz)
-        yield low, convolve(grain, listener.early(room, toward, distance_m, pose_deg))
+        doa, pose_deg = source.toward_at(since_start_s), scene.pose_at(middle / listener.rate_hz)
+        yield low, convolve(grain, listener.early(room, doa, distance_m, pose_deg))

@@ -16,18 +16,18 @@ class Responses:
     """Impulse responses (measurement, ear, tap), the left ear first, and unit vectors (measurement, 3)."""
 
     ir: np.ndarray
-    toward: np.ndarray
+    doa: np.ndarray
     rate_hz: int
 
     def select(self, which: np.ndarray) -> "Responses":
         """The measurements that an index array or a mask picks."""
-        return Responses(self.ir[which], self.toward[which], self.rate_hz)
+        return Responses(self.ir[which], self.doa[which], self.rate_hz)
 
     def resampled(self, rate_hz: int) -> "Responses":
         """The same frequency responses at another rate. All of them start a few milliseconds later."""
         if rate_hz == self.rate_hz:
             return self
-        return Responses(resample_ir(self.ir, self.rate_hz, rate_hz), self.toward, rate_hz)
+        return Responses(resample_ir(self.ir, self.rate_hz, rate_hz), self.doa, rate_hz)
 
 
 def in_blocks(ir: np.ndarray, samples: int = BLOCK_SAMPLES) -> list[np.ndarray]:

@@ -98,9 +98,9 @@ class Room:
         """The rows ahead, left and up of the head at zero pose, along the walls' x, y and z."""
         return head_axes(self.facing_deg)
 
-    def farthest_m(self, toward: np.ndarray) -> float:
+    def farthest_m(self, doa: np.ndarray) -> float:
         """How far away a source can stand in this direction (3,)."""
-        along, place = toward @ self.axes, np.array(self.listener_m)
+        along, place = doa @ self.axes, np.array(self.listener_m)
         free_m = np.where(along > 0, self.size_m - place, place) - WALL_GAP_M
         return float(np.min(free_m / np.maximum(np.abs(along), 1e-9)))
 
@@ -132,9 +132,9 @@ class Listener:
         self.head, self.rate_hz = head, head.rate_hz
         self._seed, self._loop_samples = seed, fast_length(round(loop_s * head.rate_hz))
         # argmin |W (a - b)|^2 over b is argmax (W^2 b) . a - |W b|^2 / 2.
-        weighted = head.toward * [1, _LATERAL_WEIGHT**2, 1]
+        weighted = head.doa * [1, _LATERAL_WEIGHT**2, 1]
         self._weighted = np.ascontiguousarray(weighted.T, np.float32)
-        self._offsets = (np.sum(weighted * head.toward, axis=1) / 2).astype(np.float32)
+        self._offsets = (np.sum(weighted * head.doa, axis=1) / 2).astype(np.float32)
 
         measured, counts = np.unique(self._stand_ins(_sphere(_DIFFUSE_DIRECTIONS)), return_counts=True)
         # Filters (ear, input, tap) that make unit-power diffuse noise of two white ones.
@@ -149,43 +149,43 @@ class Listener:
         kernel = np.exp(-0.5 * (np.arange(-math.ceil(4 * sigma), math.ceil(4 * sigma) + 1) / sigma) ** 2)
         self._low_pass = (kernel / kernel.sum()).astype(np.float32)
 
-    def nearest(self, toward: np.ndarray, pose_deg: ArrayLike | None = None) -> int:
-        """The measurement that plays the direct sound from `toward`; its direction is the true one."""
-        return int(np.argmax(self.head.toward @ (_posed(pose_deg) @ toward)))
+    def nearest(self, doa: np.ndarray, pose_deg: ArrayLike | None = None) -> int:
+        """The measurement that plays the direct sound from `doa`; its direction is the true one."""
+        return int(np.argmax(self.head.doa @ (_posed(pose_deg) @ doa)))
 
-    def played(self, toward: np.ndarray, pose_deg: ArrayLike | None = None) -> np.ndarray:
+    def played(self, doa: np.ndarray, pose_deg: ArrayLike | None = None) -> np.ndarray:
         """The direction (3,) of `nearest`, in the room's frame."""
-        return self.head.toward[self.nearest(toward, pose_deg)] @ _posed(pose_deg)
+        return self.head.doa[self.nearest(doa, pose_deg)] @ _posed(pose_deg)
 
     def brir(
         self,
         room: Room | None,
-        toward: np.ndarray,
+        doa: np.ndarray,
         distance_m: float = DISTANCE_M,
         pose_deg: ArrayLike | None = None,
     ) -> np.ndarray:
         """The response (2, taps) to one source.
 
         room: None for a free field.
-        toward: a unit vector (3,) to the source.
+        doa: a unit vector (3,) to the source.
         distance_m: a source that would be beyond a wall stands at `room.farthest_m(toward)` instead.
         pose_deg: the head's yaw, pitch and roll.
         """
-        early = self.early(room, toward, distance_m, pose_deg)
+        early = self.early(room, doa, distance_m, pose_deg)
         if room is None:
             return early
-        shorter, longer = sorted([early, self.tail(room, toward, distance_m)], key=lambda part: part.shape[1])
+        shorter, longer = sorted([early, self.tail(room, doa, distance_m)], key=lambda part: part.shape[1])
         longer[:, : shorter.shape[1]] += shorter
         return longer
 
     def early(
-        self, room: Room | None, toward: np.ndarray, distance_m: float, pose_deg: ArrayLike | None = None
+        self, room: Room | None, doa: np.ndarray, distance_m: float, pose_deg: ArrayLike | None = None
     ) -> np.ndarray:
         """The direct sound and the image sources of `brir`. Its length depends on the room alone."""
-        direct = self.head.ir[self.nearest(toward, pose_deg)].astype(np.float32) / np.float32(self.gain)
+        direct = self.head.ir[self.nearest(doa, pose_deg)].astype(np.float32) / np.float32(self.gain)
         if room is None:
             return direct
-        arrivals, excess_m, gains = _images(room, toward, min(distance_m, room.farthest_m(toward)))
+        arrivals, excess_m, gains = _images(room, doa, min(distance_m, room.farthest_m(doa)))
         hrirs = self.head.ir[self._stand_ins(arrivals @ _posed(pose_deg).T), :, : self._hrir_taps]
         # Both ears share an echo's delay, so rounding it to a sample leaves the ITD exact.
         delays = np.rint(excess_m * (self.rate_hz / SOUND_SPEED_M_S)).astype(int)
@@ -199,13 +199,13 @@ class Listener:
         early[:, :taps] += direct
         return early
 
-    def tail(self, room: Room, toward: np.ndarray, distance_m: float) -> np.ndarray:
+    def tail(self, room: Room, doa: np.ndarray, distance_m: float) -> np.ndarray:
         """The diffuse part of `brir`. Each place in the room has its own.
 
         Images fill space at one to a volume V, so that beside a direct sound of energy 1 from a distance r
         their power is 4 pi c r^2 / (V Q) exp(-13.8 t / RT60). The tail has what `early` leaves of that.
         """
-        distance_m = min(distance_m, room.farthest_m(toward))
+        distance_m = min(distance_m, room.farthest_m(doa))
         step_m = SOUND_SPEED_M_S / self.rate_hz
         samples = math.ceil(room.rt60_s * max(1, room.treble_ratio) * self.rate_hz)
         excess_m = np.arange(samples, dtype=np.float32) * np.float32(step_m)
@@ -213,12 +213,12 @@ class Listener:
         # Nothing diffuse comes before the first reflection. The mean free path is 4 V / S.
         bounces = path_m * np.float32(_areas_m2(room).sum() / (4 * room.volume_m3))
         specular = _handover(room, excess_m) * np.exp(bounces * np.float32(math.log1p(-room.scattering)))
-        share = (1 - specular) * (excess_m >= _first_echo_m(room, toward, distance_m))
-        density = 4 * np.pi * step_m * distance_m**2 / room.volume_m3 * _mean_radiation(room, toward)
+        share = (1 - specular) * (excess_m >= _first_echo_m(room, doa, distance_m))
+        density = 4 * np.pi * step_m * distance_m**2 / room.volume_m3 * _mean_radiation(room, doa)
         decay = (-_decay_per_m(room) / 2).astype(np.float32)[:, None]
         bass, treble = np.sqrt(density.astype(np.float32)[:, None] * share) * np.exp(decay * path_m)
 
-        place_mm = np.rint(1000 * distance_m * toward).astype("<i8")
+        place_mm = np.rint(1000 * distance_m * doa).astype("<i8")
         noise, low_noise = _cut(self._loops, zlib.crc32(place_mm.tobytes(), room.seed), samples)
         tail = np.zeros((2, self._latency_samples + samples), np.float32)
         tail[:, self._latency_samples :] = treble * noise + (bass - treble) * low_noise
@@ -245,9 +245,9 @@ class Listener:
         half = len(self._low_pass) // 2
         return np.stack([np.convolve(ear, self._low_pass)[half:-half] for ear in ears])
 
-    def _stand_ins(self, toward: np.ndarray) -> np.ndarray:
+    def _stand_ins(self, doa: np.ndarray) -> np.ndarray:
         """For each direction (N, 3), a measurement nearby or else on its cone of confusion."""
-        return np.argmax(toward.astype(np.float32) @ self._weighted - self._offsets, axis=1)
+        return np.argmax(doa.astype(np.float32) @ self._weighted - self._offsets, axis=1)
 
 
 def _posed(pose_deg: ArrayLike | None) -> np.ndarray:
@@ -262,10 +262,10 @@ def _cut(loop: np.ndarray, start: int, samples: int) -> np.ndarray:
     return laps[0] if len(laps) == 1 else np.concatenate(laps, axis=-1)
 
 
-def _images(room: Room, toward: np.ndarray, distance_m: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _images(room: Room, doa: np.ndarray, distance_m: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Each echo's DOA (N, 3), its path less the direct one (N,), and its gains (N, band)."""
     size, listener = np.array(room.size_m), np.array(room.listener_m)
-    source, reach_m = listener + distance_m * toward @ room.axes, distance_m + _mixing_m(room)
+    source, reach_m = listener + distance_m * doa @ room.axes, distance_m + _mixing_m(room)
     # Along an axis, image n lies in the nth copy of the room, and odd copies are mirrored.
     most = np.ceil(reach_m / size).astype(int)
     order = np.indices(2 * most + 1).reshape(3, -1).T - most
@@ -285,13 +285,13 @@ def _images(room: Room, toward: np.ndarray, distance_m: float) -> tuple[np.ndarr
     gains = (np.sqrt(specular) * distance_m / path_m)[:, None] * np.exp(
         np.outer(loss, -_decay_per_m(room) / 2)
     )
-    return arrivals @ room.axes.T, path_m - distance_m, gains * _radiation(room, toward, departures)
+    return arrivals @ room.axes.T, path_m - distance_m, gains * _radiation(room, doa, departures)
 
 
-def _first_echo_m(room: Room, toward: np.ndarray, distance_m: float) -> float:
+def _first_echo_m(room: Room, doa: np.ndarray, distance_m: float) -> float:
     """How much farther than the direct sound the first reflection travels."""
     listener = np.array(room.listener_m)
-    source = listener + distance_m * toward @ room.axes
+    source = listener + distance_m * doa @ room.axes
     # A path by way of a wall has the square r^2 + 4 a b, where a and b are its ends' distances from the wall.
     least = np.minimum(listener * source, (room.size_m - listener) * (room.size_m - source)).min()
     return math.sqrt(distance_m**2 + 4 * least) - distance_m
@@ -320,16 +320,16 @@ def _concentration(room: Room) -> np.ndarray:
     return np.array(room.front_back_db) * (math.log(10) / 40)
 
 
-def _radiation(room: Room, toward: np.ndarray, departures: np.ndarray) -> np.ndarray:
+def _radiation(room: Room, doa: np.ndarray, departures: np.ndarray) -> np.ndarray:
     """A source's gain (N, band) in these directions, over its gain toward the listener."""
-    facing = -toward @ head_axes(room.source_turn_deg)
-    return np.exp(np.outer((departures + toward) @ facing, _concentration(room)))
+    facing = -doa @ head_axes(room.source_turn_deg)
+    return np.exp(np.outer((departures + doa) @ facing, _concentration(room)))
 
 
-def _mean_radiation(room: Room, toward: np.ndarray) -> np.ndarray:
+def _mean_radiation(room: Room, doa: np.ndarray) -> np.ndarray:
     """1 / Q (band,): the mean of `_radiation` squared over the sphere."""
     twice = np.maximum(2 * _concentration(room), 1e-9)
-    return np.sinh(twice) / twice * np.exp(-twice * (toward @ head_axes(room.source_turn_deg) @ toward))
+    return np.sinh(twice) / twice * np.exp(-twice * (doa @ head_axes(room.source_turn_deg) @ doa))
 
 
 def _sphere(count: int) -> np.ndarray:

@@ -73,10 +73,20 @@ class Lattice:
         # The directions (cells, points, 3) within each cell.
         self.points = np.stack([self.combine(np.multiply, *pair) for pair in factors], axis=-1)
 
+    def angles_deg(self, cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The azimuth and elevation of the middle of each cell."""
+        row, column = np.divmod(self.centres[cells], len(self.azimuth.nodes_deg))
+        return self.azimuth.nodes_deg[column], self.elevation.nodes_deg[row]
+
     def combine(self, operation: np.ufunc, by_elevation: np.ndarray, by_azimuth: np.ndarray) -> np.ndarray:
         """Values (cells, points) from values at the points of each axis."""
         joined = operation(by_elevation[:, None, :, None], by_azimuth[None, :, None, :], dtype=np.float32)
         return joined.reshape(len(self.centres), -1)
+
+    def at(self, table: np.ndarray, cells: np.ndarray, points: np.ndarray) -> np.ndarray:
+        """A table (nodes, columns), interpolated to one point in each of some cells."""
+        around = table[self._corners[cells][:, None] + self._around]
+        return (self._taps.T[points][:, None] @ around)[:, 0]
 
     def maxima(self, values: np.ndarray, rows: np.ndarray, cells: np.ndarray) -> np.ndarray:
         """Values (M, points) within M cells, each of one row of `values` (rows, nodes).

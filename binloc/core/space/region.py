@@ -26,9 +26,9 @@ class Region(NamedTuple):
     elevation_high: float = 90.0
 
     @classmethod
-    def spanning(cls, toward: np.ndarray) -> "Region":
+    def spanning(cls, doa: np.ndarray) -> "Region":
         """The region that directions (N, 3) span, with the gaps between them."""
-        azimuth, elevation = np.round(angles(toward), 3)
+        azimuth, elevation = np.round(angles(doa), 3)
         low, high = float(elevation.min()), float(elevation.max())
         if high - low < FLAT_DEG:
             low = high = float(np.median(elevation))
@@ -44,7 +44,7 @@ class Region(NamedTuple):
             first = float(azimuth[(widest + 1) % len(azimuth)])
             return cls(first, round(first + 360 - float(gaps[widest]), 3), low, high)
         if high > low:
-            reach = POLE_SPACINGS * spacing_deg(toward)
+            reach = POLE_SPACINGS * spacing_deg(doa)
             low, high = -90.0 if low + 90 < reach else low, 90.0 if 90 - high < reach else high
         return cls(-180.0, 180.0, low, high)
 
@@ -89,9 +89,9 @@ class Region(NamedTuple):
             and other.elevation_low <= self.elevation_high + FLAT_DEG
         )
 
-    def clamp(self, toward: np.ndarray) -> np.ndarray:
+    def clamp(self, doa: np.ndarray) -> np.ndarray:
         """Directions (..., 3), each moved to the region's edge if it lies beyond."""
-        azimuth, elevation = angles(toward)
+        azimuth, elevation = angles(doa)
         middle, half = (self.azimuth_low + self.azimuth_high) / 2, (self.azimuth_high - self.azimuth_low) / 2
         azimuth = middle + np.clip(wrap_deg(azimuth - middle), -half, half)
         return unit(azimuth, np.clip(elevation, self.elevation_low, self.elevation_high))
@@ -109,9 +109,9 @@ class Region(NamedTuple):
         azimuth = self.azimuth_low + (self.azimuth_high - self.azimuth_low) * share
         return unit(azimuth, np.degrees(np.arcsin(height)))
 
-    def largest_gap_deg(self, toward: np.ndarray) -> float:
+    def largest_gap_deg(self, doa: np.ndarray) -> float:
         """The width of the largest hole among directions (N, 3)."""
-        return 2 * float(nearest_deg(self.scatter(4000), toward).max())
+        return 2 * float(nearest_deg(self.scatter(4000), doa).max())
 
     def __str__(self) -> str:
         low, high = wrap_deg(self.azimuth_low), wrap_deg(self.azimuth_high)
@@ -120,15 +120,15 @@ class Region(NamedTuple):
         return f"azimuth {azimuths}, elevation {self.elevation_low + 0:.4g}{upper}"
 
 
-def nearest_deg(toward: np.ndarray, others: np.ndarray) -> np.ndarray:
+def nearest_deg(doa: np.ndarray, others: np.ndarray) -> np.ndarray:
     """Degrees from each direction (N, 3) to the nearest of the others (M, 3)."""
-    blocks = np.array_split(toward, 1 + len(toward) * len(others) // 2_000_000)
+    blocks = np.array_split(doa, 1 + len(doa) * len(others) // 2_000_000)
     return _degrees(np.concatenate([(block @ others.T).max(axis=1) for block in blocks]))
 
 
-def spacing_deg(toward: np.ndarray) -> float:
+def spacing_deg(doa: np.ndarray) -> float:
     """The median distance between neighbours among directions (N, 3), not counting repeats."""
-    cosines = toward[:: 1 + len(toward) // _SPACING_SAMPLE] @ toward.T
+    cosines = doa[:: 1 + len(doa) // _SPACING_SAMPLE] @ doa.T
     nearest = np.sort(cosines.max(axis=1, where=cosines < np.cos(np.radians(_REPEAT_DEG)), initial=-1))
     # Not np.median, whose first call imports more than a short clip takes to locate.
     return float(_degrees(nearest[len(nearest) // 2]))

@@ -8,8 +8,9 @@ from binloc.core.features import cues, itd
 from binloc.core.features.channels import is_inverted
 from binloc.core.features.stats import CueStats
 from binloc.core.features.stft import Settings
-from binloc.core.models.aligned import AlignedLikelihood
+from binloc.core.models.aligned import AlignedLikelihood, Views
 from binloc.core.models.likelihood import posteriors
+from binloc.core.models.scorer import Scorer
 from binloc.core.simulation.responses import Responses
 from binloc.core.space.directions import arc_deg, normalize, unit
 from binloc.core.space.spacing import farthest_first
@@ -45,35 +46,35 @@ class Misfit(NamedTuple):
     """A take that does not sound like its label, and where it does sound from, if anywhere."""
 
     take: int
-    toward: np.ndarray | None
+    doa: np.ndarray | None
 
 
 def mirrored(seen: Examples) -> bool:
     """Whether sound from the left is louder or earlier in the right ear, and neither cue says otherwise."""
-    leftness = seen.toward[:, 1]
+    leftness = seen.doa[:, 1]
     if len(leftness) < _FEWEST_DIRECTIONS or np.sqrt(np.mean(leftness**2)) < _LEAST_LEFTNESS:
         return False
     ild = np.sum(seen.cues[:, 0] * seen.trust, axis=1) / (seen.trust.sum(axis=1) + 1e-9)
     # Taken about zero, not about the means, so that a patch on one side counts too.
     correlations = [
         normalize(cue) @ normalize(leftness) * (np.sqrt(np.mean(cue**2)) > least)
-        for cue, least in ((ild, _LEAST_ILD), (seen.delay_s, _LEAST_ITD_S))
+        for cue, least in ((ild, _LEAST_ILD), (seen.itd_s, _LEAST_ITD_S))
     ]
     return bool(min(correlations) < MIRRORED_CORRELATION and max(correlations) < VOUCHING_CORRELATION)
 
 
 def responses_mirrored(head: Responses) -> bool:
     """The same for a set of responses, of which a few dozen settle it."""
-    head = head.select(farthest_first(head.toward, _ENOUGH_DIRECTIONS)[0])
+    head = head.select(farthest_first(head.doa, _ENOUGH_DIRECTIONS)[0])
     stats = response_stats(head, Settings())
-    return mirrored(examples(stats, head.toward, diffuse_field(stats, head.toward), Settings()))
+    return mirrored(examples(stats, head.doa, diffuse_field(stats, head.doa), Settings()))
 
 
 def timeless(fitter: HeadFitter) -> bool:
     """Whether a head shades its ears and yet delays neither."""
-    toward = fitter.sites.toward
-    reach_s = (itd.terms(toward) @ fitter.law).std() / (toward[:, 1].std() + 1e-9)
-    return bool(toward[:, 1].std() > _LEAST_SPREAD and reach_s < LEAST_HEAD_DELAY_S and fitter.is_head)
+    doa = fitter.sites.doa
+    reach_s = (itd.terms(doa) @ fitter.itd_model).std() / (doa[:, 1].std() + 1e-9)
+    return bool(doa[:, 1].std() > _LEAST_SPREAD and reach_s < LEAST_HEAD_DELAY_S and fitter.is_head)
 
 
 def inverted(fitter: HeadFitter) -> bool:
@@ -86,18 +87,23 @@ def inverted(fitter: HeadFitter) -> bool:
 
 def skew_deg(fitter: HeadFitter) -> float:
     """The lateral angle whose delay a head gives to straight ahead, if that was recorded."""
-    ahead, left, right = itd.terms(unit([0, 10, -10])) @ fitter.law
+    ahead, left, right = itd.terms(unit([0, 10, -10])) @ fitter.itd_model
     covered = fitter.region.azimuth_beyond(np.array(0.0)) <= 0
     return float(20 * ahead / (left - right)) if fitter.is_head and covered and left > right else 0.0
 
 
 def misfits(
-    fitter: HeadFitter, seen: Examples, stats: CueStats, components: int, from_responses: bool = False
+    fitter: HeadFitter,
+    seen: Examples,
+    stats: CueStats,
+    components: int,
+    scorer: Scorer,
+    from_responses: bool = False,
 ) -> list[Misfit]:
     """The takes that the others contradict."""
     left_out = (fitter.sites.cues - fitter.process.residuals)[fitter.site_of]
     error = _error(fitter, seen, left_out)
-    miss_s = np.abs(seen.delay_s - itd.terms(seen.toward) @ fitter.law)
+    miss_s = np.abs(seen.itd_s - itd.terms(seen.doa) @ fitter.itd_model)
     typical = float(np.median(error))
     doubt = np.maximum(
         error / (SUSPECT_ERROR + SUSPECT_ERROR_RATIO * typical),
@@ -109,20 +115,19 @@ def misfits(
 
     judge = fitter.on(seen.select(np.setdiff1d(np.arange(len(doubt)), suspects)))
     head, accused = judge.fit(components), seen.select(suspects)
-    heard = posteriors(AlignedLikelihood(head, judge.region), stats[suspects]).doa
+    heard = posteriors(
+        AlignedLikelihood(Views(head, judge.region, judge.sites.doa), scorer), stats[suspects]
+    ).doa
     there, here = (
-        _error(judge, accused._replace(toward=toward), head.aligned_cues(toward))
-        for toward in (heard, accused.toward)
+        _error(judge, accused._replace(doa=doa), head.aligned_cues(doa)) for doa in (heard, accused.doa)
     )
     # The wrong labels have made their neighbours look rough, so the usual error is found again without them.
     innocent = np.setdiff1d(np.arange(len(doubt)), suspects)
     left_out = (judge.sites.cues - judge.process.residuals)[judge.site_of]
-    nearby = _median_nearby(
-        _error(judge, seen.select(innocent), left_out), seen.toward[innocent], accused.toward
-    )
+    nearby = _median_nearby(_error(judge, seen.select(innocent), left_out), seen.doa[innocent], accused.doa)
     usual = np.maximum(typical, nearby)
-    elsewhere = (arc_deg(heard, accused.toward) > ELSEWHERE_DEG) & (
-        here > np.maximum(ELSEWHERE_RATIO * there, SUSPECT_ERROR + SUSPECT_ERROR_RATIO * usual)
+    elsewhere = (arc_deg(heard, accused.doa) > ELSEWHERE_DEG) & (
+        here > np.maximum(ELSEWHERE_RATIO * there, 2 * SUSPECT_ERROR + SUSPECT_ERROR_RATIO * usual)
     )
     nowhere = (here > np.maximum(NOWHERE_ERROR, NOWHERE_RATIO * usual)) & (
         miss_s[suspects] >= from_responses * IMPOSSIBLE_ITD_S
@@ -134,13 +139,13 @@ def misfits(
     return sorted(found, key=lambda misfit: misfit.take)
 
 
-def _median_nearby(values: np.ndarray, places: np.ndarray, toward: np.ndarray) -> np.ndarray:
+def _median_nearby(values: np.ndarray, places: np.ndarray, doa: np.ndarray) -> np.ndarray:
     """For each direction (N, 3), the median of the values at the nearest places."""
-    return np.array([np.median(values[np.argsort(-places @ each)[:NEIGHBOURS]]) for each in toward])
+    return np.array([np.median(values[np.argsort(-places @ each)[:NEIGHBOURS]]) for each in doa])
 
 
 def _error(fitter: HeadFitter, seen: Examples, expected: np.ndarray) -> np.ndarray:
     """Each take's mean squared distance from aligned cues (N, 3, usable bins)."""
-    own = cues.rescale(aligned(seen, fitter.law, fitter.frequencies_hz))
-    error = squared_error(fitter, own, expected, seen.toward)
+    own = cues.rescale(aligned(seen, fitter.itd_model, fitter.frequencies_hz))
+    error = squared_error(fitter, own, expected, seen.doa)
     return np.sum(error * seen.trust, axis=1) / (seen.trust.sum(axis=1) + 1e-9)

@@ -25,30 +25,30 @@ _LEVEL_RANGE = 1e-8
 class Examples(NamedTuple):
     """One row for each take."""
 
-    toward: np.ndarray  # (N, 3)
+    doa: np.ndarray  # (N, 3)
     cues: np.ndarray  # (N, 3, usable bins) raw, of unit length
     trust: np.ndarray  # (N, usable bins) from 0 to 1
-    delay_s: np.ndarray  # (N,) as measured
+    itd_s: np.ndarray  # (N,) as measured
     levels_db: np.ndarray  # (N, bands) about each take's mean
 
     def select(self, which: np.ndarray) -> "Examples":
         return Examples(*(field[which] for field in self))
 
 
-def diffuse_field(stats: CueStats, toward: np.ndarray) -> np.ndarray:
+def diffuse_field(stats: CueStats, doa: np.ndarray) -> np.ndarray:
     """The covariance (4, bins), of unit power, of all the takes' sources sounding at once."""
     direct, weight = stats.weighted, stats.weight[:, None]
     power = np.abs(direct[:, :1] + direct[:, 1:2]) + cues.TINY
     shares = np.minimum(direct / power, 1).clip(-1) * (weight / (weight + 1))
-    if Region.spanning(toward).is_arc:
+    if Region.spanning(doa).is_arc:
         # Each direction on an arc stands for a cone, and the cones near the ears are small.
-        shares *= (_EAR_CONE + np.hypot(toward[:, 0], toward[:, 2])[:, None, None]).astype(np.float32)
+        shares *= (_EAR_CONE + np.hypot(doa[:, 0], doa[:, 2])[:, None, None]).astype(np.float32)
     # A little uncorrelated sound stands in where nothing was heard.
     total = shares.sum(axis=0) + np.array([1e-3, 1e-3, 0, 0], np.float32)[:, None]
     return total / (total[0] + total[1])
 
 
-def examples(stats: CueStats, toward: np.ndarray, diffuse: np.ndarray, settings: Settings) -> Examples:
+def examples(stats: CueStats, doa: np.ndarray, diffuse: np.ndarray, settings: Settings) -> Examples:
     """Each take's direct sound: what remains of its statistics without the diffuse part."""
     bins = cues.usable_bins(settings)
     whitener, hertz = cues.whitening(diffuse[:, bins]), settings.frequencies_hz[bins]
@@ -64,18 +64,18 @@ def examples(stats: CueStats, toward: np.ndarray, diffuse: np.ndarray, settings:
         np.maximum(power, _LEVEL_RANGE * np.abs(power).max(axis=1, keepdims=True) + cues.TINY)
     )
     levels -= levels.mean(axis=1, keepdims=True)
-    return Examples(toward, direct, trust, itd.measure(direct, trust, hertz), levels)
+    return Examples(doa, direct, trust, itd.measure(direct, trust, hertz), levels)
 
 
-def aligned(seen: Examples, law: np.ndarray, frequencies_hz: np.ndarray) -> np.ndarray:
+def aligned(seen: Examples, itd_model: np.ndarray, frequencies_hz: np.ndarray) -> np.ndarray:
     """The cues with the law's delay taken out."""
-    return cues.delayed(seen.cues, -itd.terms(seen.toward) @ law, frequencies_hz)
+    return cues.delayed(seen.cues, -itd.terms(seen.doa) @ itd_model, frequencies_hz)
 
 
 class Sites(NamedTuple):
     """Takes pooled by direction, with their unheard bins filled in."""
 
-    toward: np.ndarray  # (M, 3)
+    doa: np.ndarray  # (M, 3)
     cues: np.ndarray  # (M, 3, usable bins) aligned
     trust: np.ndarray  # (M, usable bins)
     levels_db: np.ndarray  # (M, bands)
@@ -89,10 +89,10 @@ def pool(seen: Examples, aligned_cues: np.ndarray, site_of: np.ndarray) -> Sites
     def total(values: np.ndarray) -> np.ndarray:
         return np.add.reduceat(values[order], starts)
 
-    toward, counts = normalize(total(seen.toward)), np.bincount(site_of)
+    doa, counts = normalize(total(seen.doa)), np.bincount(site_of)
     weighted, trust = total(aligned_cues * seen.trust[:, None]), total(seen.trust)
-    nearest = np.argsort(-toward @ toward.T, axis=1)[:, 1 : 1 + _FILL_NEIGHBOURS]
+    nearest = np.argsort(-doa @ doa.T, axis=1)[:, 1 : 1 + _FILL_NEIGHBOURS]
     around = weighted + _NEIGHBOUR_SHARE * weighted[nearest].sum(axis=1)
     guess = cues.rescale(cues.smooth(around, _FILL_REACH_BINS))
     filled = (weighted + np.maximum(1 - trust, 0)[:, None] * guess) / np.maximum(trust, 1)[:, None]
-    return Sites(toward, filled, np.minimum(trust, 1), total(seen.levels_db) / counts[:, None])
+    return Sites(doa, filled, np.minimum(trust, 1), total(seen.levels_db) / counts[:, None])

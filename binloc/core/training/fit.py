@@ -8,7 +8,7 @@ from binloc import gllim
 from binloc.core.features import cues, itd
 from binloc.core.features.stft import Settings
 from binloc.core.models import gaussian_process
-from binloc.core.models.head import Head, cosines, searched
+from binloc.core.models.head import HeadModel, cosines, searched
 from binloc.core.space import spacing
 from binloc.core.space.directions import lateral_deg
 from binloc.core.space.region import Region, spacing_deg
@@ -63,29 +63,29 @@ class HeadFitter:
         self.settings, self.diffuse, self.region = settings, diffuse, region
         self.frequencies_hz = settings.frequencies_hz[cues.usable_bins(settings)]
         self.is_head = _is_head(seen, self.frequencies_hz)
-        self.law = itd.fit_model(seen.toward, seen.delay_s, self.is_head)
-        self.site_of = spacing.sites(seen.toward, MOST_SITES)
-        self.sites = pool(seen, aligned(seen, self.law, self.frequencies_hz), self.site_of)
+        self.itd_model = itd.fit_model(seen.doa, seen.itd_s, self.is_head)
+        self.site_of = spacing.sites(seen.doa, MOST_SITES)
+        self.sites = pool(seen, aligned(seen, self.itd_model, self.frequencies_hz), self.site_of)
         if symmetry is None and region.is_arc:
             # On an arc it gains nothing, and blurs the small delays by which a rig's sides really differ.
             symmetry = 0.0
         elif symmetry is None:
             # One number needs only a sample of the sites and the bins.
-            some = spacing.farthest_first(self.sites.toward, SYMMETRY_SITES)[0]
+            some = spacing.farthest_first(self.sites.doa, SYMMETRY_SITES)[0]
             symmetry = gaussian_process.best_symmetry(
-                self.sites.toward[some], self.sites.cues[some, :, ::4], _PARITY
+                self.sites.doa[some], self.sites.cues[some, :, ::4], _PARITY
             )
         self.symmetry = symmetry
-        self.process = gaussian_process.fit(self.sites.toward, self.sites.cues, symmetry * _PARITY)
+        self.process = gaussian_process.fit(self.sites.doa, self.sites.cues, symmetry * _PARITY)
 
     def on(self, seen: Examples) -> "HeadFitter":
         """The same for some of the examples, over the same region."""
         return HeadFitter(seen, self.diffuse, self.settings, self.region, self.symmetry)
 
-    def loss(self, head: Head, seen: Examples) -> float:
+    def loss(self, head: HeadModel, seen: Examples) -> float:
         """How badly a head predicts other examples' cues, each bin weighted as `locate` would."""
-        own = aligned(seen, self.law, self.frequencies_hz)
-        error = squared_error(self, own, head.aligned_cues(seen.toward), seen.toward)
+        own = aligned(seen, self.itd_model, self.frequencies_hz)
+        error = squared_error(self, own, head.aligned_cues(seen.doa), seen.doa)
         return float(np.sum(seen.trust * np.log1p(error / (head.cue_error + LOSS_FLOOR))))
 
     @cached_property
@@ -96,7 +96,7 @@ class HeadFitter:
     def _levels(self) -> gaussian_process.Kriging:
         """Levels about their mean, shrunk as far as the takes' own spectra differ."""
         process = gaussian_process.fit(
-            self.sites.toward, self.sites.levels_db[:, None].astype(np.float32), np.zeros(1)
+            self.sites.doa, self.sites.levels_db[:, None].astype(np.float32), np.zeros(1)
         )
         unexplained = np.mean(process.residuals**2) / (self.sites.levels_db.var(axis=0).mean() + 1e-9)
         share = max(0.0, 1 - float(unexplained) / MOST_UNEXPLAINED) * self.is_head
@@ -108,9 +108,9 @@ class HeadFitter:
         process = self.process
         if self.symmetry > TWIN_SYMMETRY:
             # A site left out would be given away by its mirror image, as a direction in use is not.
-            process = gaussian_process.fit(self.sites.toward, self.sites.cues, 0 * _PARITY)
+            process = gaussian_process.fit(self.sites.doa, self.sites.cues, 0 * _PARITY)
         guess = (self.sites.cues - process.residuals) @ self._basis.T @ self._basis
-        error = squared_error(self, self.sites.cues, guess, self.sites.toward)
+        error = squared_error(self, self.sites.cues, guess, self.sites.doa)
         trust = self.sites.trust + 1e-6
         usual = np.exp(np.sum(trust * np.log(cues.smooth(error, 2) + 1e-6), axis=0) / trust.sum(axis=0))
         unheard = UNHEARD_ERROR * (1 - trust.max(axis=0)) ** _UNHEARD_STEEPNESS
@@ -118,7 +118,7 @@ class HeadFitter:
 
     def _fade_to_plain(self, expected: np.ndarray, points: np.ndarray) -> None:
         """Kriging knows nothing far from its sites, and would leave a source there matching nothing."""
-        lateral, trained = lateral_deg(points), lateral_deg(self.sites.toward)
+        lateral, trained = lateral_deg(points), lateral_deg(self.sites.doa)
         share = np.clip(np.maximum(trained.min() - lateral, lateral - trained.max()) / FADE_DEG, 0, 1)
         far = np.flatnonzero(share)
         shade_db = SHADE_DB * self.frequencies_hz / (self.frequencies_hz + SHADE_CORNER_HZ)
@@ -126,7 +126,7 @@ class HeadFitter:
         plain = np.stack([np.tanh(nepers), 1 / np.cosh(nepers), 0 * nepers], axis=1) @ self._basis.T
         expected[far] += (share[far] ** 2)[:, None, None] * (plain - expected[far])
 
-    def fit(self, components: int) -> Head:
+    def fit(self, components: int) -> HeadModel:
         region = searched(self.region)
         points = _scatter(region, max(FEWEST_POINTS, POINTS_PER_COMPONENT * components))
         smoothed = self.process._replace(
@@ -150,7 +150,7 @@ class HeadFitter:
             responsibilities=np.exp(np.maximum((cosine - cosine.max(axis=1, keepdims=True)) / variance, -60)),
             max_iterations=ITERATIONS,
         ).model
-        return Head(self.settings, mixture, self.law, self.diffuse, self._cue_error, PRIOR)
+        return HeadModel(self.settings, mixture, self.itd_model, self.diffuse, self._cue_error, PRIOR)
 
 
 def _scatter(region: Region, count: int) -> np.ndarray:
@@ -173,13 +173,13 @@ def _is_head(seen: Examples, hertz: np.ndarray) -> bool:
     for axis in (0, 1):
         level = level - np.average(level, axis=axis, weights=trust, keepdims=True)
     slow = (level * trust) @ _ringing(SHADOW_RINGING_S, hertz).T
-    return bool(np.sqrt(np.sum(slow**2) / np.sum(trust**2)) > HEAD_SHADOW * seen.toward[:, 1].std())
+    return bool(np.sqrt(np.sum(slow**2) / np.sum(trust**2)) > HEAD_SHADOW * seen.doa[:, 1].std())
 
 
-def squared_error(fitter: HeadFitter, a: np.ndarray, b: np.ndarray, toward: np.ndarray) -> np.ndarray:
+def squared_error(fitter: HeadFitter, a: np.ndarray, b: np.ndarray, doa: np.ndarray) -> np.ndarray:
     """The squared distance (N, usable bins) between two sets of aligned cues, once delayed and whitened."""
     whitener = cues.whitening(fitter.diffuse[:, cues.usable_bins(fitter.settings)])
-    delay_s = itd.terms(toward) @ fitter.law
-    heard = [cues.covariance_of(cues.delayed(each, delay_s, fitter.frequencies_hz)) for each in (a, b)]
+    itd_s = itd.terms(doa) @ fitter.itd_model
+    heard = [cues.covariance_of(cues.delayed(each, itd_s, fitter.frequencies_hz)) for each in (a, b)]
     miss = cues.whitened(whitener, heard[0]) - cues.whitened(whitener, heard[1])
     return cues.agreement(miss, miss)

@@ -8,6 +8,7 @@ from binloc.core.features.channels import Fault, evident_faults
 from binloc.core.features.stats import CueStats
 from binloc.core.features.stft import Settings
 from binloc.core.models.model import Model
+from binloc.core.models.scorer import Scorer
 from binloc.core.space import spacing
 from binloc.core.space.directions import same_cone
 from binloc.core.space.region import Region
@@ -42,8 +43,9 @@ class Training(NamedTuple):
 
 def train(
     stats: CueStats,
-    toward: np.ndarray,
+    doa: np.ndarray,
     settings: Settings,
+    scorer: Scorer,
     *,
     method: str = "aligned",
     components: int | None = None,
@@ -51,35 +53,35 @@ def train(
     from_responses: bool = False,
 ) -> Training:
     """Train on the statistics of N takes with their directions (N, 3). By default K is cross-validated."""
-    diffuse = diffuse_field(stats, toward)
-    seen = examples(stats, toward, diffuse, settings)
+    diffuse = diffuse_field(stats, doa)
+    seen = examples(stats, doa, diffuse, settings)
     trust = seen.trust.mean(axis=1)
     faults = evident_faults(stats.total)
     dead = np.array([fault in (Fault.LEFT_DEAD, Fault.RIGHT_DEAD) for fault in faults])
     copies = np.array([fault in (Fault.MONO, Fault.INVERTED) for fault in faults])
     sounding = (trust > max(LEAST_TRUST, LEAST_TRUST_RATIO * np.median(trust))) & ~dead
     kept = np.flatnonzero(sounding)
-    _check_enough(toward[kept], len(toward) - len(kept))
-    if copies.mean() > _NEARLY_ALL and not same_cone(toward, np.zeros(3)).all():
+    _check_enough(doa[kept], len(doa) - len(kept))
+    if copies.mean() > _NEARLY_ALL and not same_cone(doa, np.zeros(3)).all():
         raise BinlocError("both channels of the recordings hold the same sound, as mono saved as stereo does")
     if checks.mirrored(seen.select(kept)):
         raise MirroredLabels
-    fitter = HeadFitter(seen.select(kept), diffuse, settings, Region.spanning(toward[kept]))
+    fitter = HeadFitter(seen.select(kept), diffuse, settings, Region.spanning(doa[kept]))
     if from_responses and checks.timeless(fitter):
         raise BinlocError(
             "the time difference between the ears has been removed from these responses, so real sound would "
             "not match them. Use a version that keeps the delay, in the responses or in Data.Delay"
         )
     misfits = checks.misfits(
-        fitter, seen.select(kept), stats[kept], aligned_choices(fitter)[:2][-1], from_responses
+        fitter, seen.select(kept), stats[kept], aligned_choices(fitter)[:2][-1], scorer, from_responses
     )
     misfits = [Misfit(int(kept[take]), heard) for take, heard in misfits]
     if misfits:
         kept = np.setdiff1d(kept, [misfit.take for misfit in misfits])
-        _check_enough(toward[kept], len(toward) - len(kept))
-        fitter = HeadFitter(seen.select(kept), diffuse, settings, Region.spanning(toward[kept]))
+        _check_enough(doa[kept], len(doa) - len(kept))
+        fitter = HeadFitter(seen.select(kept), diffuse, settings, Region.spanning(doa[kept]))
 
-    model = validated(fitter, seen.select(kept), stats[kept], method, components, seed)
+    model = validated(fitter, seen.select(kept), stats[kept], method, components, seed, scorer)
     return Training(
         model,
         np.flatnonzero(~sounding).tolist(),
@@ -90,8 +92,8 @@ def train(
     )
 
 
-def _check_enough(toward: np.ndarray, left_out: int) -> None:
-    count = len(spacing.farthest_first(toward, FEWEST_DIRECTIONS, spacing.SAME_DEG)[0]) if len(toward) else 0
+def _check_enough(doa: np.ndarray, left_out: int) -> None:
+    count = len(spacing.farthest_first(doa, FEWEST_DIRECTIONS, spacing.SAME_DEG)[0]) if len(doa) else 0
     if count < FEWEST_DIRECTIONS:
         cause = (
             f" ({left_out} takes hold no sound from their direction, or a dead channel)" if left_out else ""

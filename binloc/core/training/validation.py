@@ -1,6 +1,5 @@
 """Cross-validation over directions: it chooses the number of components, and calibrates the radius."""
 
-import dataclasses
 from collections.abc import Callable
 from functools import cache
 
@@ -11,10 +10,11 @@ from binloc.core.answers.posterior import RADIUS_SHARE, Posteriors, widened
 from binloc.core.features.stats import CueStats
 from binloc.core.features.stft import Settings
 from binloc.core.models import classic
-from binloc.core.models.aligned import AlignedLikelihood
+from binloc.core.models.aligned import AlignedLikelihood, Views
 from binloc.core.models.head import searched
 from binloc.core.models.likelihood import Likelihood, posteriors
 from binloc.core.models.model import Model
+from binloc.core.models.scorer import Scorer
 from binloc.core.space import spacing
 from binloc.core.space.directions import arc_deg, lateral_deg, same_cone
 from binloc.core.space.region import Region
@@ -37,9 +37,6 @@ LOSS_TOLERANCE = 1.02
 # ten of those are within 1.8 times their median; and a take held out is twice as far from the others as a
 # source in use is, which makes its error about 2.5 times as large.
 BLUR_PER_MEDIAN = 0.72
-# On a head whose radius holds 90% in use, three held-out errors in four are within this many radii. Heads
-# that do better or worse get a sharper or flatter posterior, within limits, since the sample is small.
-USUAL_ERROR_RATIO, TEMPER_POWER, TEMPER_RANGE = 1.2, 1.5, (0.5, 1.7)
 # Each take has hundreds of cues, so this many held out are enough to choose by.
 ENOUGH_TO_CHOOSE = 30
 # No label is more exact than this.
@@ -49,53 +46,55 @@ CHANCE_SHARE = 0.6
 
 
 def validated(
-    fitter: HeadFitter, seen: Examples, stats: CueStats, method: str, components: int | None, seed: int
+    fitter: HeadFitter,
+    seen: Examples,
+    stats: CueStats,
+    method: str,
+    components: int | None,
+    seed: int,
+    scorer: Scorer,
 ) -> Model:
     """A model of all the takes, if those held out in turn show that it does better than chance."""
-    toward, region, settings = seen.toward, fitter.region, fitter.settings
-    folds = _folds(toward, region, np.random.default_rng(seed))
+    doa, region, settings = seen.doa, fitter.region, fitter.settings
+    folds = _folds(doa, region, np.random.default_rng(seed))
     if method == "aligned":
-        chosen, likelihoods = _validate_aligned(fitter, seen, folds, components)
+        chosen, likelihoods = _validate_aligned(fitter, seen, folds, components, scorer)
         head = fitter.fit(chosen)
         mixture = head.gllim
     else:
         head = None
-        chosen, likelihoods = _validate_closed_form(
-            stats, toward, settings, region, folds, method, components
-        )
-        mixture = _closed_form(stats, toward, settings, method, chosen)
-    truth = np.concatenate([toward[fold] for fold in folds])
+        chosen, likelihoods = _validate_closed_form(stats, doa, settings, region, folds, method, components)
+        mixture = _closed_form(stats, doa, settings, method, chosen)
+    truth = np.concatenate([doa[fold] for fold in folds])
     held_out = [
         posteriors(likelihood, stats[fold]) for likelihood, fold in zip(likelihoods, folds, strict=True)
     ]
-    blur_deg, scores = _calibrate(held_out, truth, head is not None)
-    _check_skill(scores, toward)
-    if head is not None and not region.is_arc:
-        head = dataclasses.replace(head, temper=_temper(held_out, truth))
-    return Model(method, settings, mixture, head, toward, region, blur_deg, scores)
+    model_error_deg, scores = _calibrate(held_out, truth, head is not None)
+    _check_skill(scores, doa)
+    return Model(method, settings, mixture, head, doa, region, model_error_deg, scores)
 
 
-def _folds(toward: np.ndarray, region: Region, rng: np.random.Generator) -> list[np.ndarray]:
+def _folds(doa: np.ndarray, region: Region, rng: np.random.Generator) -> list[np.ndarray]:
     """Masks of directions (N, 3) to hold out in turn. Repeats go together, and an arc keeps its ends."""
     if not region.is_arc:
         # A head is nearly symmetric, so a take's mirror image would give it away.
-        toward = np.column_stack([toward[:, 0], np.abs(toward[:, 1]), toward[:, 2]])
-    site_of = spacing.sites(toward, len(toward))
+        doa = np.column_stack([doa[:, 0], np.abs(doa[:, 1]), doa[:, 2]])
+    site_of = spacing.sites(doa, len(doa))
     eligible = np.unique(site_of)
     if region.is_arc and not region.all_round:
-        azimuth = np.degrees(np.arctan2(toward[:, 1], toward[:, 0]))
+        azimuth = np.degrees(np.arctan2(doa[:, 1], doa[:, 0]))
         eligible = np.setdiff1d(eligible, site_of[region.azimuth_beyond(azimuth) > -1e-2])
     # Dealing the directions out in order of azimuth keeps neighbours in different folds.
-    centres = toward[np.unique(site_of, return_index=True)[1]][eligible]
+    centres = doa[np.unique(site_of, return_index=True)[1]][eligible]
     order = eligible[np.argsort(np.arctan2(centres[:, 1], centres[:, 0]), kind="stable")]
     count = min(FOLDS, len(order))
-    wanted = min(count, -(-ENOUGH_HELD_OUT * count // len(toward)))
+    wanted = min(count, -(-ENOUGH_HELD_OUT * count // len(doa)))
     return [np.isin(site_of, order[fold::count]) for fold in sorted(rng.permutation(count)[:wanted])]
 
 
 def aligned_choices(fitter: HeadFitter) -> list[int]:
     # The components also cover the margins that are searched.
-    count = len(fitter.sites.toward) * searched(fitter.region).size / fitter.region.size
+    count = len(fitter.sites.doa) * searched(fitter.region).size / fitter.region.size
     return sorted(
         {2 * int(np.clip(share * count, 4, MOST_COMPONENTS) / 2) for share in ALIGNED_PER_DIRECTION}
     )
@@ -107,7 +106,7 @@ def _fewest(choices: list[int], loss: Callable[[int], float]) -> int:
 
 
 def _validate_aligned(
-    fitter: HeadFitter, seen: Examples, folds: list[np.ndarray], components: int | None
+    fitter: HeadFitter, seen: Examples, folds: list[np.ndarray], components: int | None, scorer: Scorer
 ) -> tuple[int, list[Likelihood]]:
     """The number of components that best predicts held-out cues, and each fold's model with that many."""
     choices = [components] if components else aligned_choices(fitter)
@@ -121,23 +120,24 @@ def _validate_aligned(
             fitters[n].loss(head_of(n, count), seen.select(fold)) for n, fold in enumerate(deciding)
         )
         others = seen.select(np.flatnonzero(~folds[0])[:: 1 + len(folds[0]) // ENOUGH_HELD_OUT])
-        return held_out / np.sum(deciding) + fitters[0].loss(head_of(0, count), others) / len(others.toward)
+        return held_out / np.sum(deciding) + fitters[0].loss(head_of(0, count), others) / len(others.doa)
 
     chosen = _fewest(choices, loss)
-    return chosen, [AlignedLikelihood(head_of(n, chosen), fitter.region) for n in range(len(folds))]
+    return chosen, [
+        AlignedLikelihood(Views(head_of(n, chosen), fitter.region, seen.doa[~fold]), scorer)
+        for n, fold in enumerate(folds)
+    ]
 
 
-def _closed_form(
-    stats: CueStats, toward: np.ndarray, settings: Settings, method: str, components: int
-) -> Gllim:
+def _closed_form(stats: CueStats, doa: np.ndarray, settings: Settings, method: str, components: int) -> Gllim:
     if method == "lookup":
-        return classic.lookup(stats.ilpd, toward, settings)
-    return classic.fit(stats.ilpd, toward, settings, components)
+        return classic.lookup(stats.ilpd, doa, settings)
+    return classic.fit(stats.ilpd, doa, settings, components)
 
 
 def _validate_closed_form(
     stats: CueStats,
-    toward: np.ndarray,
+    doa: np.ndarray,
     settings: Settings,
     region: Region,
     folds: list[np.ndarray],
@@ -146,20 +146,20 @@ def _validate_closed_form(
 ) -> tuple[int, list[Likelihood]]:
     """The number of components that best locates held-out takes, and each fold's model with that many."""
     choices = sorted(
-        {int(np.clip(share * len(toward), 1, MOST_COMPONENTS // 2)) for share in CLASSIC_PER_DIRECTION}
+        {int(np.clip(share * len(doa), 1, MOST_COMPONENTS // 2)) for share in CLASSIC_PER_DIRECTION}
     )
     choices = [components or 1] if components or method == "lookup" else choices
     likelihoods: dict[int, list[Likelihood]] = {count: [] for count in choices}
     for count in choices:
         for fold in folds:
-            mixture = _closed_form(stats[~fold], toward[~fold], settings, method, count)
+            mixture = _closed_form(stats[~fold], doa[~fold], settings, method, count)
             likelihoods[count].append(
                 classic.ClosedFormLikelihood(mixture, settings, region, 0, method == "lookup")
             )
 
     def loss(count: int) -> float:
         trials = zip(likelihoods[count], folds, strict=True)
-        return sum(arc_deg(posteriors(each, stats[fold]).doa, toward[fold]).sum() for each, fold in trials)
+        return sum(arc_deg(posteriors(each, stats[fold]).doa, doa[fold]).sum() for each, fold in trials)
 
     chosen = _fewest(choices, loss)
     return chosen, likelihoods[chosen]
@@ -176,26 +176,18 @@ def _calibrate(held_out: list[Posteriors], truth: np.ndarray, aligned: bool) -> 
         # These posteriors say little of their own error, so the blur has to hold nine takes in ten.
         lacking = np.sort(np.cbrt(np.maximum(error**3 - radius**3, 0)))
         needed = 1.001 * float(lacking[min(len(error), int(np.ceil(RADIUS_SHARE * (len(error) + 1)))) - 1])
-    blur_deg = max(LEAST_BLUR_DEG, needed)
-    return blur_deg, metrics.score(truth, found, widened(radius, blur_deg))
+    model_error_deg = max(LEAST_BLUR_DEG, needed)
+    return model_error_deg, metrics.score(truth, found, widened(radius, model_error_deg))
 
 
-def _temper(held_out: list[Posteriors], truth: np.ndarray) -> float:
-    """How much to sharpen the posterior, from how the held-out errors compare with their radii."""
-    error = arc_deg(np.concatenate([each.doa for each in held_out]), truth)
-    radius = np.concatenate([each.own_radius_deg for each in held_out])
-    ratio = np.quantile(np.hypot(error, LEAST_BLUR_DEG / 2) / np.hypot(radius, LEAST_BLUR_DEG / 2), 3 / 4)
-    return float(np.clip((USUAL_ERROR_RATIO / ratio) ** TEMPER_POWER, *TEMPER_RANGE))
-
-
-def _check_skill(scores: metrics.Scores, toward: np.ndarray) -> None:
-    some = toward[:: 1 + len(toward) // 300]
+def _check_skill(scores: metrics.Scores, doa: np.ndarray) -> None:
+    some = doa[:: 1 + len(doa) // 300]
     guess = float(arc_deg(some[:, None], some).mean())
     lateral_guess = float(np.abs(lateral_deg(some)[:, None] - lateral_deg(some)).mean())
     if scores.mean_error > CHANCE_SHARE * guess and scores.lateral_error >= CHANCE_SHARE * lateral_guess:
         remedy = (
             "On the median plane the two ears hear nearly the same: add takes from the left and right"
-            if same_cone(toward, np.zeros(3)).all()
+            if same_cone(doa, np.zeros(3)).all()
             else "Check that each label belongs to its recording, that the channels are the same way round "
             "in all of them, that both microphones work, and that the source is louder than the background"
         )

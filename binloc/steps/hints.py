@@ -1,7 +1,11 @@
-"""A model in a few lines of words."""
+"""What users are told about a model and its labels, in terms of the options that they gave."""
+
+from collections.abc import Iterable
 
 from binloc.core.models.model import Model
 from binloc.core.training.pipeline import Training
+from binloc.io.audio import USUAL_CHANNELS, Channels, channel_option
+from binloc.io.recording import first_extraction
 
 # From this share of front-back confusions in cross-validation, the rig is said not to tell the two apart.
 CONFUSED_PERCENT = 20
@@ -11,6 +15,51 @@ _BESIDE = 0.2
 HOLE_DEG, HOLE_SPACINGS = 40.0, 4.0
 # Heads are seldom more lopsided than this.
 SKEW_DEG = 7.0
+
+
+def for_recordings(
+    paths: Iterable[str], clockwise: bool, given: Channels | None, remembered: Channels | None = None
+) -> str:
+    """Both causes, and the test that tells them apart. `remembered` are the channels of a model."""
+    extracted = first_extraction(paths)
+    left, right = given or remembered or (extracted and extracted.channels) or USUAL_CHANNELS
+    if extracted is None:
+        swap = _swap(given, remembered or USUAL_CHANNELS)
+    elif (right, left) == USUAL_CHANNELS and not remembered:
+        swap = "extract the features again without --channels"
+    else:
+        swap = f"extract the features again with {channel_option((right, left))}"
+    return (
+        f"Either the ears are swapped, or the azimuths grow to the {'left' if clockwise else 'right'}. "
+        f"Tap the left microphone: if the tap is in channel {right}, {swap}; "
+        f"if it is in channel {left}, {_turn(clockwise)}. The wrong remedy mirrors every answer"
+    )
+
+
+def for_sofa(clockwise: bool, given: Channels | None) -> str:
+    """Both causes, the likelier first, since there is no microphone to tap."""
+    turning = f"run {'anticlockwise' if clockwise else 'clockwise'}"
+    swap = _swap(given, USUAL_CHANNELS)
+    if given and given[0] > given[1] and not clockwise:
+        return (
+            f"Its receivers are probably in order: {swap}. If instead its azimuths {turning}, add --clockwise"
+        )
+    return (
+        f"Its azimuths probably {turning}: {_turn(clockwise)}. If instead its receivers are swapped, {swap}"
+    )
+
+
+def _turn(clockwise: bool) -> str:
+    return "leave out --clockwise" if clockwise else "add --clockwise"
+
+
+def _swap(given: Channels | None, default: Channels) -> str:
+    left, right = given or default
+    if (right, left) == default:
+        return f"leave out {channel_option((left, right))}"
+    return (
+        f"give {channel_option((right, left))} instead" if given else f"add {channel_option((right, left))}"
+    )
 
 
 def summary(model: Model) -> list[str]:

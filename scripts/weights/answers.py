@@ -1,0 +1,71 @@
+"""What `locate` makes of a model's trials, beside the truth."""
+
+import numpy as np
+from examples import Rows, true_doa
+from trials import Material, covered, trials
+
+from binloc.core.models.aligned import AlignedLikelihood
+from binloc.core.models.scorer import CLASSES, Scorer
+from binloc.core.simulation.room import head_axes
+from binloc.core.space.directions import arc_deg, lateral_deg
+
+# A rig that is moved to a room is turned a little, by this much about each axis. No cue reveals that.
+TURNED_DEG = 1.6
+
+
+def model_answers(material: Material, weights: dict[str, np.ndarray], seed: int) -> Rows:
+    """Arrays with a row for each scene. Errors are NaN where there was no source within the model's reach."""
+    rng, scorer, parts = np.random.default_rng(seed), Scorer(weights), []
+    for views, stats, scenes, divided in trials(material, rng):
+        model, shares = AlignedLikelihood(views, scorer), views.background_share(stats.total, stats.frames)
+        for share in set(shares):
+            view, which = views.view(float(share)), np.flatnonzero(shares == share)
+            own = [scenes[n] for n in which]
+            heard, _, encoding = model.encode(view, stats[which], divided)
+            truth = true_doa(view, heard, own)
+            found = model.grid.posteriors(model.log_likelihood(stats[which], divided)[0])
+            outside = np.where(
+                np.isnan(truth[:, 0]) | (not model.tells_outside), -1, ~covered(views, np.nan_to_num(truth))
+            )
+            truth[~covered(views, np.nan_to_num(truth))] = np.nan
+            for doa, scene in zip(truth, own, strict=True):
+                turn_deg = rng.normal(0, TURNED_DEG, 3) * ("room" in scene.tags)
+                doa[:] = doa @ head_axes(*turn_deg * (np.array([1, 0, 0]) if views.region.is_arc else 1))
+            parts.append(
+                {
+                    "hidden": encoding.hidden,
+                    "classes": encoding.classes,
+                    "several_nats": encoding.several,
+                    "outside_nats": encoding.outside,
+                    "outside": outside,
+                    "error_deg": arc_deg(found.doa, truth),
+                    "lateral_error_deg": np.abs(lateral_deg(found.doa) - lateral_deg(truth)),
+                    "own_radius_deg": found.own_radius_deg,
+                    "holds": np.array([CLASSES.index(each.holds) if each.holds else -1 for each in own]),
+                    "several": np.array([-1 if each.several is None else int(each.several) for each in own]),
+                    "tags": np.array([",".join(sorted(each.tags)) for each in own], object),
+                }
+            )
+    return {key: np.concatenate([part[key] for part in parts]) for key in parts[0]}
+
+
+def table(rows: Rows) -> str:
+    """The errors and the radius for each kind of scene, in Markdown."""
+    tags = [set(each.split(",")) for each in rows["tags"]]
+    answered = rows["answered"]
+    lines = [
+        "| Scenes | Count | Heard | Mean error | Median | Left-right | Radius held |",
+        "|---" + "|--:" * 6 + "|",
+    ]
+    for tag in sorted(set().union(*tags)):
+        tagged = np.array([tag in each for each in tags])
+        if (chosen := tagged & answered).any():
+            error, radius, lateral = (
+                rows[key][chosen] for key in ("error_deg", "radius_deg", "lateral_error_deg")
+            )
+            heard = chosen.sum() / np.count_nonzero(tagged & ~np.isnan(rows["error_deg"]))
+            lines.append(
+                f"| {tag} | {chosen.sum()} | {heard:.0%} | {error.mean():.1f} | {np.median(error):.1f} | "
+                f"{lateral.mean():.1f} | {np.mean(error <= radius):.0%} |"
+            )
+    return "\n".join(lines)
