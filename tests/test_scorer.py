@@ -147,7 +147,7 @@ def test_a_few_steps_of_learning_give_weights_that_locate(scene, tmp_path):
             (tmp_path / folder / f"{n}.{suffix}").write_bytes(Path(original).read_bytes())
     script = [sys.executable, ROOT / "scripts/weights/make.py", "heads", "speech", "out"]
     done = subprocess.run(
-        [*script, "--models=2", "--steps=8", "--jobs=1"], cwd=tmp_path, capture_output=True, text=True
+        [*script, "--models=2", "--steps=80", "--jobs=1"], cwd=tmp_path, capture_output=True, text=True
     )
     assert done.returncode == 0, done.stderr
     scorer, model = load_scorer(tmp_path / "out/scorer.h5"), api.load_model(tmp_path / "out/human.h5")
