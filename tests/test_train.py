@@ -285,6 +285,31 @@ def test_a_spaced_pair_keeps_front_and_back_even_when_trained_in_a_room(metres, 
         assert row.radius_deg > 90
 
 
+@pytest.mark.parametrize("metres", [0.08, 1.0])
+def test_a_spacing_alone_gives_a_model(metres, scene, binloc, tmp_path):
+    binloc("train", "--spacing", metres, "--channels", "2,1", "-o", tmp_path / "pair.h5")
+    for azimuth in (-45, 20, 70):
+        sound = through(scene(0)[:, 0], rigs.in_room(rigs.spaced_pair(metres), unit(azimuth)))
+        (row,) = api.locate((sound[:, ::-1], RATE), tmp_path / "pair.h5")
+        assert row.lateral_deg == pytest.approx(azimuth, abs=4)
+        assert row.radius_deg > 0.8 * (180 - 2 * abs(azimuth))
+
+
+@pytest.mark.parametrize(
+    ("given", "cause"),
+    [
+        ({"spacing_m": 8}, "in metres"),
+        ({"spacing_m": float("nan")}, "in metres"),
+        ({"spacing_m": 0.1, "inputs": "kemar"}, "either"),
+        ({"spacing_m": 0.1, "labels": "labels.csv"}, "either"),
+        ({}, "either"),
+    ],
+)
+def test_a_spacing_is_checked(given, cause):
+    with pytest.raises(api.UsageError, match=cause):
+        api.train(**given)
+
+
 def test_a_coincident_pair_locates_by_level(scene):
     doa = unit(np.arange(-60, 61, 15))
     rooms = [rigs.in_room(rigs.crossed_cardioids, each) for each in doa]

@@ -27,6 +27,13 @@ from binloc.steps.train import is_sofa, train, training_inputs
 @click.option("--seed", type=click.IntRange(min=0), default=0, help="Chooses the directions held out.")
 @options.background
 @click.option("--impulse-responses", is_flag=True, help="The audio files are measured impulse responses.")
+@click.option(
+    "--spacing",
+    "spacing_m",
+    metavar="METRES",
+    type=float,
+    help="No INPUT: two bare microphones this far apart.",
+)
 @options.clockwise
 @options.channels
 @options.settings
@@ -42,9 +49,12 @@ def command(inputs: tuple[str, ...], files_from: str | None, output: str, **chos
       binloc train takes --labels takes/labels.csv -o head.h5
       binloc train takes --pattern 'az{azimuth}_el{elevation}' -o head.h5
       binloc train subject3.sofa -o subject3.h5
+      binloc train --spacing 0.08 -o pair.h5
     """
-    found = training_inputs(inputs, files_from, impulse_responses=chosen["impulse_responses"])
-    files = [file for name in found.paths for file in (head_files(name) if is_sofa(name) else [name])]
+    found, files = None, []
+    if inputs or files_from or chosen["spacing_m"] is None:
+        found = training_inputs(inputs, files_from, impulse_responses=chosen["impulse_responses"])
+        files = [file for name in found.paths for file in (head_files(name) if is_sofa(name) else [name])]
     refuse_overwrite([output], "model", [*files, files_from, chosen["labels"], chosen["background"]])
     refuse_terminal(output)
     save_model(train(found, watch=lambda outcomes, total: Progress(outcomes, total).all(), **chosen), output)

@@ -13,6 +13,7 @@ from binloc.batch.inputs import Listing, as_names, listing
 from binloc.core.features.stats import CueStats
 from binloc.core.features.stft import Settings
 from binloc.core.models.model import METHODS, Model
+from binloc.core.simulation.pair import spaced_pair
 from binloc.core.simulation.responses import Responses
 from binloc.core.space.directions import angles, unit
 from binloc.core.space.spacing import spaced
@@ -49,6 +50,8 @@ THINNED_DEG = 2.0
 RESPONSE_SHARE = 0.8
 # In frames longer than this, an ordinary take can look as short and as sudden as an impulse response.
 LONG_FRAME_S = 0.1
+# The narrowest and the widest pair that `--spacing` takes.
+SPACING_M = 0.01, 1.0
 _MIRRORED = "the labels mirror the sound: what is labelled left reaches the right channel first or loudest"
 _SOFA_ALONE = "a SOFA file holds its directions: give it alone, without --labels, --pattern or --files-from"
 
@@ -83,8 +86,9 @@ def training_inputs(
 
 
 def train(
-    inputs: Head | Sequence[Sound] | Listing,
+    inputs: Head | Sequence[Sound] | Listing | None = None,
     *,
+    spacing_m: float | None = None,
     labels: PathLike | Directions | None = None,
     pattern: str | None = None,
     method: str = "aligned",
@@ -103,6 +107,7 @@ def train(
 
     inputs: files and folders; a SOFA file; `(hrirs, directions_deg, rate_hz)`; or, if `labels` is a list, a
         list of `(samples, rate_hz)` or of files.
+    spacing_m: instead of inputs, how far apart two bare microphones are.
     labels: a sheet, or for each input an azimuth, (azimuth, elevation), or a list of `Label` for its spans.
     pattern: finds the directions in the files' names instead.
     method, components, seed: the kind of model, its size, and what draws its start.
@@ -115,13 +120,20 @@ def train(
     """
     _check_options(method, components)
     channels, raw = checked_channels(channels), method != "aligned"
+    if (inputs is None) == (spacing_m is None) or (inputs is None and (labels or pattern or clockwise)):
+        raise UsageError("give either inputs with their directions, or --spacing alone")
+    if spacing_m is not None:
+        inputs = _pair(spacing_m, settings or Settings())
     head, recordings, source = _sorted_out(inputs, labels, pattern, clockwise, impulse_responses)
     labelled = [label for recording in recordings for label in recording.labels]
     _check_count(len(labelled))
     from_responses = head is not None or impulse_responses
     if background is not None and from_responses:
         raise UsageError("--background is for recorded takes; leave it out with impulse responses")
-    if head is not None:
+    if isinstance(head, Responses) and spacing_m is not None:
+        settings = settings or Settings()
+        material = _responses(head, settings, raw)._replace(channels=channels)
+    elif head is not None:
         settings = settings or Settings()
         # A head's receivers are no recorder's channels, so the model does not remember them.
         material = _responses(read_responses(head, clockwise=clockwise, channels=channels), settings, raw)
@@ -202,6 +214,13 @@ def _check_options(method: str, components: int | str) -> None:
         raise UsageError("the lookup method has no components to choose; leave out --components")
     if components != "auto" and components not in range(1, MOST_COMPONENTS + 1):
         raise UsageError(f"--components is {components}; give auto or a number from 1 to {MOST_COMPONENTS}")
+
+
+def _pair(spacing_m: float, settings: Settings) -> Responses:
+    least, most = SPACING_M
+    if not least <= spacing_m <= most:
+        raise UsageError(f"--spacing is {spacing_m:g}; give it in metres, from {least:g} to {most:g}")
+    return spaced_pair(spacing_m, settings.rate_hz)
 
 
 def _check_count(count: int) -> None:
