@@ -1,10 +1,13 @@
-"""A background is read from the same channels as the sound that it is taken out of."""
+"""A background is read from the same channels as the sound that it is taken out of, at any gain."""
 
 import numpy as np
 import pytest
 import soundfile
+from hypothesis import given
+from hypothesis import strategies as st
 
 import binloc as api
+from binloc.core.features.background import excess, gain
 from binloc.io.labels import Label
 from binloc.steps.takes import by_recording, read_takes
 
@@ -41,3 +44,17 @@ def test_swapped_features_are_no_background_for_unswapped_audio(arc_model):
         read_takes(by_recording([Label("take.wav", 30, 0)]), "model", background="fan.h5")
     with pytest.raises(api.BinlocError, match=r"background fan\.h5"):
         api.separate("take.wav", arc_model, background="fan.h5")
+
+
+@given(seed=st.integers(0, 1000), nepers=st.floats(-6, 6), source_db=st.floats(-30, 10))
+def test_the_gain_is_found_beside_a_source_from_elsewhere(seed, nepers, source_db):
+    rng, frames = np.random.default_rng(seed), 10_000
+
+    def from_one_direction():
+        phase = rng.uniform(0, 2 * np.pi, 200)
+        return np.stack([np.ones(200), np.ones(200), np.cos(phase), np.sin(phase)])
+
+    fan = 0.8 * from_one_direction() + np.array([[0.2], [0.2], [0], [0]])
+    total = frames * np.exp(nepers) * (fan + 10 ** (source_db / 10) * from_one_direction())
+    assert gain(total, frames, fan) == pytest.approx(np.exp(nepers), rel=0.05)
+    assert excess(total, frames, fan) == pytest.approx(10 ** (source_db / 10), rel=0.1, abs=0.05)
