@@ -23,7 +23,7 @@ FLOOR = np.float32(1e-7)
 TAIL_DELAY_S = 0.055
 # Its power falls by 1/e in this time, an RT60 of 0.7 s. Half or twice that changes little.
 TAIL_DECAY_S = 0.05
-# Where the tail starts from: its power aactivationst the early sound's, and how much direction it keeps.
+# Where the tail starts from: its power against the early sound's, and how much direction it keeps.
 # A stronger tail suits live rooms and costs a little in dry ones.
 TAIL_POWER = 0.6
 TAIL_COHERENCE = 0.1
