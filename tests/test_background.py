@@ -56,5 +56,6 @@ def test_the_gain_is_found_beside_a_source_from_elsewhere(seed, nepers, source_d
 
     fan = 0.8 * from_one_direction() + np.array([[0.2], [0.2], [0], [0]])
     total = frames * np.exp(nepers) * (fan + 10 ** (source_db / 10) * from_one_direction())
-    assert gain(total, frames, fan) == pytest.approx(np.exp(nepers), rel=0.05)
-    assert excess(total, frames, fan) == pytest.approx(10 ** (source_db / 10), rel=0.1, abs=0.05)
+    found = gain(total, frames, fan)
+    assert found == pytest.approx(np.exp(nepers), rel=0.05)
+    assert excess(total, frames, fan, found) == pytest.approx(10 ** (source_db / 10), rel=0.1, abs=0.05)

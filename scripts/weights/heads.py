@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from binloc.core.simulation.pair import delays_s
 from binloc.core.simulation.recorders import log_uniform
 from binloc.core.simulation.responses import Responses
 from binloc.core.simulation.room import SOUND_SPEED_M_S, head_axes
@@ -154,9 +155,7 @@ def bare_pair(rng: np.random.Generator) -> Responses:
     doa, directional = _directions(), rng.random() < 0.3
     apart_m = rng.choice([0, rng.uniform(0.1, 0.3)]) if directional else log_uniform(rng, 0.03, 0.8)
     gains = 1 + directional * rng.uniform(0.6, 0.95) * doa @ unit(np.array([1, -1]) * rng.uniform(35, 65)).T
-    return _responses(
-        gains[..., None] * _delay(np.outer(doa[:, 1], [-0.5, 0.5]) * apart_m / SOUND_SPEED_M_S), doa
-    )
+    return _responses(gains[..., None] * _delay(delays_s(doa, apart_m)), doa)
 
 
 def _alike(subject: Subject, subjects: list[Subject]) -> list[Subject]:

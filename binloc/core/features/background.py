@@ -25,10 +25,12 @@ def gain(total: np.ndarray, frames: np.ndarray | int, background: np.ndarray) ->
     return np.partition(least, rank)[..., rank].clip(0) / frames * np.exp(CHANCE_NEPERS / np.sqrt(frames))
 
 
-def excess(total: np.ndarray, frames: np.ndarray | int, background: np.ndarray) -> np.ndarray:
-    """The power (...) of all else in a typical bin, over the background's."""
+def excess(
+    total: np.ndarray, frames: np.ndarray | int, background: np.ndarray, at_gain: np.ndarray
+) -> np.ndarray:
+    """The power (...) of all else in a typical bin, over the background's at its `gain`."""
     level, steady = (np.log(each[..., :2, :].sum(axis=-2) + cues.TINY) for each in (total, background))
-    expected = np.maximum(frames, 1) * gain(total, frames, background) + cues.TINY
+    expected = np.maximum(frames, 1) * at_gain + cues.TINY
     return np.maximum(np.exp((level - steady).mean(axis=-1, dtype=float)) / expected - 1, 0)
 
 

@@ -48,8 +48,13 @@ def evident_faults(total: np.ndarray) -> np.ndarray:
     for n in np.flatnonzero(copied):
         found[n] = Fault.INVERTED if cross[n] < 0 else Fault.MONO
     for n in np.flatnonzero(dead):
-        found[n] = Fault.LEFT_DEAD if left[n] < right[n] else Fault.RIGHT_DEAD
+        found[n] = dead_side(left[n], right[n])
     return found
+
+
+def dead_side(left_power: float, right_power: float) -> Fault:
+    """The fault of the quieter channel."""
+    return Fault.LEFT_DEAD if left_power < right_power else Fault.RIGHT_DEAD
 
 
 def is_inverted(phasors: np.ndarray, frequencies_hz: np.ndarray, chance: float = 0.0) -> bool:

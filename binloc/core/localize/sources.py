@@ -7,7 +7,7 @@ import numpy as np
 
 from binloc.core.answers.location import LocateOptions
 from binloc.core.answers.posterior import Posteriors
-from binloc.core.features.channels import Fault
+from binloc.core.features.channels import Fault, dead_side
 from binloc.core.features.stats import CueStats
 from binloc.core.localize.observation import Observation, Segment, pooled
 from binloc.core.localize.talkers import Talkers
@@ -87,9 +87,7 @@ def _faults(stats: CueStats, detection: Detection) -> list[tuple[Fault, float]]:
         (evident, np.inf)
         if evident
         else (
-            (Fault.INVERTED, Fault.LEFT_DEAD if left < right else Fault.RIGHT_DEAD, Fault.MONO, Fault.LATE)[
-                kind
-            ],
+            (Fault.INVERTED, dead_side(left, right), Fault.MONO, Fault.LATE)[kind],
             odds,
         )
         for evident, kind, odds, (left, right) in zip(

@@ -61,27 +61,29 @@ class Views:
 
     def background_share(self, total: np.ndarray, frames: np.ndarray | int) -> np.ndarray:
         """The background's share (...) of what disturbs summed spectra (..., 4, bins)."""
-        if self.background is None:
-            return np.zeros(np.shape(frames))
-        bins = cues.usable_bins(self.head.settings)
-        share = 1 / (1 + REVERBERANT_SHARE * excess(total[..., bins], frames, self.background[:, bins]))
-        return BACKGROUND_SHARES[np.abs(share[..., None] - BACKGROUND_SHARES).argmin(axis=-1)]
+        return self._share_and_gain(total, frames)[0]
 
     def weigher(self) -> Callable[[np.ndarray], Weights]:
         """A function from one recording's next spectra to their onset weights."""
         weigher = OnsetWeigher(self.head.settings, self.whitener(0.0), self.background)
         if self.background is None:
             return weigher
-        bins = cues.usable_bins(self.head.settings)
-        background = self.background[:, bins]
 
         def weigh(spectra: np.ndarray) -> Weights:
-            total, frames = spectra.sum(axis=1), spectra.shape[1]
-            whitener = self.whitener(float(self.background_share(total, frames)))
-            weigher.adapt(whitener, float(gain(total[:, bins], frames, background)))
+            share, at_gain = self._share_and_gain(spectra.sum(axis=1), spectra.shape[1])
+            weigher.adapt(self.whitener(float(share)), float(at_gain))
             return weigher(spectra)
 
         return weigh
+
+    def _share_and_gain(self, total: np.ndarray, frames: np.ndarray | int) -> tuple[np.ndarray, np.ndarray]:
+        if self.background is None:
+            return np.zeros(np.shape(frames)), np.zeros(np.shape(frames))
+        bins = cues.usable_bins(self.head.settings)
+        total, background = total[..., bins], self.background[:, bins]
+        at_gain = gain(total, frames, background)
+        share = 1 / (1 + REVERBERANT_SHARE * excess(total, frames, background, at_gain))
+        return BACKGROUND_SHARES[np.abs(share[..., None] - BACKGROUND_SHARES).argmin(axis=-1)], at_gain
 
     def _whitener(self, share: float) -> np.ndarray:
         if not share or self.background is None:
@@ -119,7 +121,10 @@ class AlignedLikelihood:
         shares = self.views.background_share(stats.total, stats.frames)
         if (shares == shares[0]).all():
             return self._under(self.views.view(float(shares[0])), stats, divided)
-        each = [self.log_likelihood(stats[n : n + 1], divided) for n in range(len(stats))]
+        each = [
+            self._under(self.views.view(float(share)), stats[n : n + 1], divided)
+            for n, share in enumerate(shares)
+        ]
         likelihood, detection = (
             [np.concatenate(field) for field in zip(*part, strict=True)] for part in zip(*each, strict=True)
         )

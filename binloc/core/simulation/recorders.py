@@ -13,7 +13,6 @@ from scipy.signal import lfilter
 
 from binloc.core.simulation.responses import fast_length
 
-Effect = Callable[[np.ndarray, int, np.random.Generator], np.ndarray]
 _RESPONSE_POINTS = 4096
 
 
