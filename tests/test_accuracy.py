@@ -11,8 +11,9 @@ from rigs import RATE, error_deg, noise_through
 import binloc as api
 from binloc.core.simulation import recorders
 from binloc.core.simulation.responses import convolve
-from binloc.core.simulation.room import Listener, Room, head_axes
+from binloc.core.simulation.room import Listener, Room
 from binloc.core.space.directions import angles, unit
+from binloc.core.space.pose import head_axes
 from binloc.core.space.spacing import nearest, within
 
 VOICE = soundfile.read(SPEECH, dtype="float32")[0][3000:-3000]

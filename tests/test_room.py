@@ -8,8 +8,9 @@ from hypothesis import strategies as st
 from scipy.signal import butter, csd, sosfilt
 
 from binloc.core.simulation.responses import Responses, convolve
-from binloc.core.simulation.room import Listener, Room, head_axes
+from binloc.core.simulation.room import Listener, Room
 from binloc.core.space.directions import normalize, unit
+from binloc.core.space.pose import head_axes
 from binloc.core.space.spacing import within
 
 RATE = 16000

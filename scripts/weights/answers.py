@@ -6,8 +6,8 @@ from trials import Material, covered, trials
 
 from binloc.core.models.aligned import AlignedLikelihood
 from binloc.core.models.scorer import CLASSES, Scorer
-from binloc.core.simulation.room import head_axes
 from binloc.core.space.directions import arc_deg, lateral_deg
+from binloc.core.space.pose import head_axes
 
 # A rig that is moved to a room is turned a little, by this much about each axis. No cue reveals that.
 TURNED_DEG = 1.6

@@ -8,8 +8,9 @@ import numpy as np
 from binloc.core.simulation.pair import delays_s
 from binloc.core.simulation.recorders import log_uniform
 from binloc.core.simulation.responses import Responses
-from binloc.core.simulation.room import SOUND_SPEED_M_S, head_axes
+from binloc.core.simulation.room import SOUND_SPEED_M_S
 from binloc.core.space.directions import normalize, unit
+from binloc.core.space.pose import head_axes
 from binloc.core.space.region import Region
 from binloc.core.space.spacing import farthest_first, within
 

@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from binloc.core.simulation.responses import BLOCK_SAMPLES, Responses, fast_length
+from binloc.core.space.pose import head_axes
 
 SOUND_SPEED_M_S = 343.0
 CROSSOVER_HZ = 3000.0
@@ -111,14 +112,6 @@ class Room:
         high = np.maximum(places.max(axis=0) + WALL_GAP_M, self.size_m)
         size, place = (high - low).tolist(), (self.listener_m - low).tolist()
         return replace(self, size_m=tuple(size), listener_m=tuple(place))
-
-
-def head_axes(yaw_deg: float, pitch_deg: float = 0.0, roll_deg: float = 0.0) -> np.ndarray:
-    """The rows ahead, left and up of a head. Yaw is leftward, pitch upward; roll lifts the left ear."""
-    angles = np.radians([yaw_deg, pitch_deg, roll_deg])
-    (cy, cp, cr), (sy, sp, sr) = np.cos(angles), np.sin(angles)
-    level = np.array([[cp * cy, cp * sy, sp], [-sy, cy, 0], [-sp * cy, -sp * sy, cp]])
-    return np.array([[1, 0, 0], [0, cr, sr], [0, -sr, cr]]) @ level
 
 
 class Listener:
