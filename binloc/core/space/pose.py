@@ -24,7 +24,8 @@ class Pose:
 
     def at(self, time_s: ArrayLike) -> np.ndarray:
         """Yaw, pitch and roll (..., 3) at these times."""
-        return np.stack([np.interp(time_s, self.time_s, angle) for angle in self.angles_deg.T], axis=-1)
+        times = np.asarray(time_s, float)
+        return np.stack([np.interp(times, self.time_s, angle) for angle in self.angles_deg.T], axis=-1)
 
     def axes(self, time_s: ArrayLike) -> np.ndarray:
         """The `head_axes` (..., 3, 3) at these times, for `to_local` and `to_room`."""
