@@ -61,7 +61,14 @@ parallel = together(
 clockwise = click.option(
     "--clockwise",
     is_flag=True,
-    help="The given azimuths grow to the right, as on a compass. Output keeps +90 on the left.",
+    help="The given azimuths and yaw grow to the right, as on a compass. Output keeps +90 on the left.",
+)
+
+pose = click.option(
+    "--pose",
+    metavar="LOG",
+    type=PATH,
+    help="How the head turned: a table of time,yaw[,pitch,roll], or a folder of them named as the inputs.",
 )
 
 labels = together(

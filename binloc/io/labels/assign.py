@@ -171,6 +171,11 @@ def _loose(parts: Parts) -> Parts:
     return tuple(part.lstrip("0") or "0" if part.isdigit() else part.casefold() for part in _bare(parts))
 
 
+def name_parts(path: str) -> Parts:
+    """A recording's path as it is compared with names that people gave to other files."""
+    return _loose(_parts_of(path))
+
+
 class _Matcher:
     """Looks names up among the inputs, each in a time that does not depend on their number."""
 

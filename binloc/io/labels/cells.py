@@ -1,5 +1,6 @@
 """Angles and times as people type them. A ValueError's text says what is wrong with the cell."""
 
+import math
 import re
 from collections.abc import Iterable
 
@@ -39,17 +40,17 @@ def says_degrees(cell: str) -> bool:
 
 
 def angle_deg(cell: str, name: str) -> float:
-    """The azimuth or elevation, as `name` says. No angle reaches 1000, so a comma is a decimal mark."""
+    """The angle that `name` says. No angle reaches 1000, so a comma is a decimal mark."""
     found = _QUANTITY.fullmatch(_plain(cell))
     if found and found[3] in RADIANS:
         raise ValueError(f"the {name} {cell!r} is in radians; give degrees")
     if not found or (found[3] and found[3] not in DEGREES):
-        positive = "left" if name == "azimuth" else "up"
+        positive = "left" if name in ("azimuth", "yaw") else "up"
         fault = f"{cell!r} is not a number" if cell else "is empty"
         raise ValueError(
             f"the {name} {fault}; give degrees such as 30 or -12.5, where {positive} is positive"
         )
-    value, limit = _number(found[1] + found[2]), LIMITS_DEG[name]
+    value, limit = _number(found[1] + found[2]), LIMITS_DEG.get(name, math.inf)
     if abs(value) > limit:
         raise ValueError(f"the {name} {cell!r} is outside -{limit} to {limit} degrees")
     return value + 0.0

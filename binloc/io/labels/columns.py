@@ -17,6 +17,11 @@ class Layout:
     required: tuple[str, str]
     example: str
 
+    @property
+    def angle(self) -> str:
+        """The role of the angle that grows to the left."""
+        return self.required[1]
+
     @cached_property
     def roles(self) -> dict[str, tuple[str, int]]:
         """The role and rank of each name."""
@@ -54,8 +59,13 @@ _SUSPECTS = {
         "polar",
     },
     "start": {"start", "begin", "onset"},
+    "pitch": {"pitch", "elevation", "tilt"},
+    "roll": {"roll", "bank"},
 }
-_UNITS = {"azimuth": "degrees", "elevation": "degrees", "start": "seconds", "end": "seconds"}
+_UNITS = {
+    **dict.fromkeys(["azimuth", "elevation", "yaw", "pitch", "roll"], "degrees"),
+    **dict.fromkeys(["start", "end", "time"], "seconds"),
+}
 _CLOCKWISE = {"clockwise", "cw", "compass"}
 _OTHER_UNITS = {"m", "cm", "mm", "metres", "meters", "sample", "samples", "frame", "frames", "h", "hours"}
 _QUALIFIERS = {
@@ -95,11 +105,11 @@ class Header:
 
     @property
     def says_degrees(self) -> bool:
-        return bool(DEGREES & self._words("azimuth"))
+        return bool(DEGREES & self._words(self.layout.angle))
 
     @property
     def says_clockwise(self) -> bool:
-        return bool(_CLOCKWISE & self._words("azimuth"))
+        return bool(_CLOCKWISE & self._words(self.layout.angle))
 
     def unit(self, role: str) -> str:
         """What follows a one-word name in its heading, in lower case."""
@@ -126,9 +136,8 @@ class Header:
             elif role in _UNITS and words & _OTHER_UNITS and not re.search(r"m:ss", heading, re.IGNORECASE):
                 found.append(f"the column {heading!r} is not in {_UNITS[role]}; convert it")
         if self.says_clockwise and not clockwise:
-            found.append(
-                f"the column {self.cell(self.cells, 'azimuth')!r} grows to the right; add --clockwise"
-            )
+            heading = self.cell(self.cells, self.layout.angle)
+            found.append(f"the column {heading!r} grows to the right; add --clockwise")
         if "end" in self.layout.names and ("start" in self.claims) != ("end" in self.claims):
             heading = self.cell(self.cells, "start") or self.cell(self.cells, "end")
             found.append(
@@ -139,7 +148,7 @@ class Header:
             f"the column {cell!r} may be the {role}; name it {role} if so, and otherwise remove it"
             for role in _SUSPECTS
             for cell in self.unused
-            if role not in self.claims and _resembles(cell, role)
+            if role in self.layout.names and role not in self.claims and _resembles(cell, role)
         ]
         return found
 

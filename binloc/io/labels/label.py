@@ -4,6 +4,9 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+import numpy as np
+from numpy.typing import ArrayLike
+
 from binloc.core.space.directions import wrap_deg
 from binloc.errors import BinlocError
 
@@ -46,13 +49,10 @@ def in_convention(azimuth_deg: float, *, clockwise: bool) -> float:
     return round(float(wrap_deg(-azimuth_deg if clockwise else azimuth_deg)), 9) + 0.0
 
 
-def look_like_radians(labels: Sequence[Label]) -> bool:
-    """Whether every angle is within a turn of radians, and they are not all whole numbers."""
-    return all(
-        abs(label.azimuth_deg) <= math.tau + _ROUNDING_RAD
-        and abs(label.elevation_deg) <= math.pi / 2 + _ROUNDING_RAD
-        for label in labels
-    ) and any(label.azimuth_deg % 1 or label.elevation_deg % 1 for label in labels)
+def look_like_radians(angles_deg: ArrayLike) -> bool:
+    """Whether azimuths and elevations (n, 2) all fit as radians, and are not all whole numbers."""
+    sizes = np.abs(np.reshape(angles_deg, (-1, 2)))
+    return bool((sizes - _ROUNDING_RAD <= (math.tau, math.pi / 2)).all() and (sizes % 1).any())
 
 
 def conflicts(labels: Sequence[Label]) -> Iterator[tuple[Label, Label]]:

@@ -7,7 +7,7 @@ import os
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -57,19 +57,26 @@ class Sheet(NamedTuple):
         return self.header.says_degrees or any(map(cells.says_degrees, azimuths))
 
     def misaligned(self, row: list[str]) -> list[str]:
-        return _misaligned(row, self.header, self.delimiter)
+        return misaligned(row, self.header, self.delimiter)
+
+
+def open_sheet(path: str, layout: Layout, *, clockwise: bool) -> tuple[Header, int, str, Iterator[Row]]:
+    """The header, its line, the delimiter and the rows that hold data, of which there is at least one."""
+    delimiter, (header_line, headings), rest = _split(path, _text(path), layout)
+    header = read_header(headings, layout)
+    refuse(path, [f"line {header_line}: {problem}" for problem in header.problems(clockwise=clockwise)])
+    rows = (row for row in rest if _holds_data(row[1], header))
+    if (first := next(rows, None)) is None:
+        raise BinlocError(f"{path}: has no rows under the header on line {header_line}; add some")
+    return header, header_line, delimiter, chain([first], rows)
 
 
 def read_sheet(path: str, layout: Layout, *, clockwise: bool) -> Sheet:
     """Any kind of sheet, refused if its headings cannot be used or it has no rows."""
-    delimiter, (header_line, headings), rest = _split(path, _text(path), layout)
-    header = read_header(headings, layout)
-    refuse(path, [f"line {header_line}: {problem}" for problem in header.problems(clockwise=clockwise)])
-    rows = list(islice((row for row in rest if _holds_data(row[1], header)), MAX_ROWS + 1))
+    header, header_line, delimiter, rest = open_sheet(path, layout, clockwise=clockwise)
+    rows = list(islice(rest, MAX_ROWS + 1))
     if len(rows) > MAX_ROWS:
         raise BinlocError(f"{path}: has more than {MAX_ROWS:,} rows; split it")
-    if not rows:
-        raise BinlocError(f"{path}: has no rows under the header on line {header_line}; add some")
     return Sheet(header, header_line, rows, delimiter, _decimal_marks(rows, header, delimiter))
 
 
@@ -98,7 +105,8 @@ def parse_sheet(path: str, *, clockwise: bool, several: bool) -> tuple[list[Labe
 
 def refuse_radians(source: str, labels: list[Label], *, several: bool) -> None:
     """Refuse angles, as they were written, that are too small to be degrees."""
-    if look_like_radians(labels) and not (several and len({x.direction for x in labels}) <= _FEW_DIRECTIONS):
+    directions = list({label.direction for label in labels})
+    if look_like_radians(directions) and not (several and len(directions) <= _FEW_DIRECTIONS):
         azimuths = [label.azimuth_deg for label in labels]
         raise BinlocError(
             f"{source}: the azimuths run only from {min(azimuths):g} to {max(azimuths):g}, which looks like "
@@ -169,7 +177,9 @@ def _holds_data(row: list[str], header: Header) -> bool:
     """False for empty rows, comments, Markdown fences, and the header again where sheets were joined."""
     if not any(row) or row == header.cells or row[0] == "```":
         return False
-    return not row[0].startswith("#") or (row[0][1:2].strip() != "" and header.cell(row, "azimuth") != "")
+    if not row[0].startswith("#"):
+        return True
+    return row[0][1:2].strip() != "" and header.cell(row, header.layout.angle) != ""
 
 
 def _decimal_marks(rows: list[Row], header: Header, delimiter: str) -> set[str]:
@@ -180,7 +190,7 @@ def _decimal_marks(rows: list[Row], header: Header, delimiter: str) -> set[str]:
     return marks or (set() if delimiter == ";" else {"."})
 
 
-def _misaligned(row: list[str], header: Header, delimiter: str) -> list[str]:
+def misaligned(row: list[str], header: Header, delimiter: str) -> list[str]:
     """A decimal comma among commas, or a space among spaces, shifts the later cells to the right."""
     named = max(column for column, heading in enumerate(header.cells) if heading) + 1
     if any(row[len(header.cells) :]) or (
@@ -222,7 +232,7 @@ def _label(
 def write_labels(path: str | os.PathLike[str], labels: Sequence[Label]) -> None:
     """Write the sheet atomically. Paths go in as they are, so give them relative to its folder."""
     timed = any(label.start_s is not None for label in labels)
-    azimuth = "azimuth (deg)" if look_like_radians(labels) else "azimuth"
+    azimuth = "azimuth (deg)" if look_like_radians([x.direction for x in labels]) else "azimuth"
     rows = [["file", azimuth, "elevation", *(["start", "end"] if timed else [])]]
     for label in labels:
         numbers = [label.azimuth_deg, label.elevation_deg, *([label.start_s, label.end_s] if timed else [])]
