@@ -29,6 +29,7 @@ OURS = {
     "sound": ["made.wav"],
     "labels": ["labels.csv"],
     "table": ["found.csv", "found.jsonl", "trials.csv", "scores.text", "scores.json"],
+    **{style: [f"turns.{style}"] for style in ("rttm", "audacity", "textgrid")},
     "picture": [*(f"plot.{kind}" for kind in FORMATS), "unsigned.svg", "unsigned.pdf"],
 }
 TYPED = {
@@ -42,6 +43,9 @@ TYPED = {
     "german.csv": b"Datei;Winkel\na.wav;30\n",
     "annotated.csv": b"file,start,end,source,azimuth,elevation,radius,lateral,level,note,who\n",
     "config.json": b'{"file": "a.wav", "azimuth": 3}\n',
+    "named.rttm": b"SPEAKER a 1 0.000 1.000 <NA> <NA> source1 <NA> <NA>\n"
+    b"SPEAKER a 1 2.000 1.000 <NA> <NA> ann <NA> <NA>\n",
+    "audacity.txt": b"0.000000\t1.000000\tsource1: azimuth 0, elevation 0\n",
     "paper.pdf": b"%PDF-1.5\n/PTEX.InfoDict << /Creator (binloc) >>\n",
 }
 THEIRS = [*TYPED, "take.wav", "take.flac", "head.sofa", "cut.h5", "collection.h5"]
@@ -68,10 +72,15 @@ def folder(tmp_path_factory, arc_model):
     render_folder(path / "head.sofa", output=path, every_deg=180)
 
     rows = api.locate(path / "take.wav", arc_model)
+    turn = api.Location(0.5, 1.0, 1, -30.0, 0.0, 5.0, -30.0, -20.0)
     scored = api.evaluate(path / "take.wav", arc_model, labels=path / "sheet.csv")
     for name, write in {
         "found.csv": lambda out: location_writer(out, "csv")("a.wav", rows),
         "found.jsonl": lambda out: location_writer(out, "jsonl")("a.wav", rows),
+        **{
+            f"turns.{style}": lambda out, style=style: location_writer(out, style)("a b.wav", [turn])
+            for style in ("rttm", "audacity", "textgrid")
+        },
         "trials.csv": lambda out: write_trials(out, scored.trials),
         "scores.text": lambda out: write_scores(out, scored.scores, 0, "text"),
         "scores.json": lambda out: write_scores(out, scored.scores, 0, "json"),

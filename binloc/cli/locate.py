@@ -6,27 +6,20 @@ from contextlib import ExitStack
 import click
 
 from binloc.batch.inputs import listing
-from binloc.cli import locating, options
+from binloc.cli import locating, options, tables
 from binloc.cli.messages import Progress
 from binloc.errors import UsageError
-from binloc.io.formats import JSON_SUFFIXES
 from binloc.io.ownership import is_file, refuse_overwrite
-from binloc.io.tables import location_writer, table_output
+from binloc.io.tables import LocationTable
 
 
 @click.command("locate")
 @options.inputs
 @locating.request()
-@click.option(
-    "--format",
-    "style",
-    type=click.Choice(["csv", "jsonl"]),
-    help="jsonl adds each mode.  [default: csv, or as OUT ends]",
-)
+@tables.output
 @click.option(
     "--posterior", "maps", metavar="OUT.h5", type=options.PATH, help="Save every window's posterior."
 )
-@click.option("-o", "--output", metavar="OUT", type=options.PATH, help="Write the table here, not to stdout.")
 @options.parallel
 def command(
     inputs: tuple[str, ...],
@@ -50,14 +43,18 @@ def command(
       binloc locate takes -m head.h5 --sources auto -o found.csv
       arecord -f S16_LE -c 2 -r 48000 | binloc locate - -m head.h5 --window 0.25 --track
     """
-    style = style or ("jsonl" if output and output.lower().endswith(JSON_SUFFIXES) else "csv")
     if maps and os.path.realpath(maps).casefold() == os.path.realpath(output or "-").casefold():
         raise UsageError(f"{maps}: cannot take both the table and --posterior; give each its own file")
     paths = listing(inputs, files_from).paths
-    read = [*paths, *request.files, files_from]
-    refuse_overwrite([output or "-"], "table", read)
-    refuse_overwrite([maps or "-"], "posterior", read)
-    localizer = request.localizer(modes=style == "jsonl", posterior=maps is not None)
+    read = [*request.files, files_from]
+    table = LocationTable(output, style, paths, read)
+    if table.holds_turns and not request.options["track"]:
+        raise UsageError(
+            f"{output or '--format'}: {table.style} holds each talker's turns, and only a track stays with "
+            "a talker. Add --window 0.25 --track, or use binloc diarize."
+        )
+    refuse_overwrite([maps or "-"], "posterior", [*paths, *read])
+    localizer = request.localizer(modes=table.style == "jsonl", posterior=maps is not None)
     progress = Progress(localizer.batch(paths, jobs=jobs, scheduler=scheduler), len(paths))
     live = any(path == "-" or (os.path.exists(path) and not is_file(path)) for path in paths)
     interruption = None
@@ -66,7 +63,7 @@ def command(
         return not progress.failed and not interruption
 
     with ExitStack() as stack:
-        writers = [location_writer(stack.enter_context(table_output(output, complete, live=live)), style)]
+        writers = [stack.enter_context(table.writing(complete, live=live))]
         if maps:
             from binloc.io.posteriors import writing_posteriors
 

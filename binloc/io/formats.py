@@ -18,6 +18,8 @@ FEATURE_SUFFIX, SOFA_SUFFIX = ".h5", ".sofa"
 TRUTH_SUFFIX = ".truth.csv"
 PICTURE_SUFFIXES = (".png", ".svg", ".pdf")
 JSON_SUFFIXES = (".jsonl", ".json", ".ndjson")
+# The style of table that an output's name asks for.
+STYLE_OF_SUFFIX = {**dict.fromkeys(JSON_SUFFIXES, "jsonl"), ".rttm": "rttm", ".textgrid": "textgrid"}
 # Other programs trust these, so an output takes one only if it has that format.
 WELL_KNOWN_SUFFIXES = AUDIO_SUFFIXES.union(_OTHERS.split())
 

@@ -39,6 +39,17 @@ def _marked(*patterns: bytes) -> Callable[[Path], bool]:
     return recognises
 
 
+def _lined(pattern: bytes) -> Callable[[Path], bool]:
+    """Whether every line of a file matches, so that a name or a remark typed anywhere protects it."""
+
+    def recognises(path: Path) -> bool:
+        with path.open("rb") as file:
+            lines = iter(lambda: file.readline(_END_BYTES), b"")
+            return all(re.fullmatch(pattern + rb"\n", line) for line in lines)
+
+    return recognises
+
+
 def _hdf5(kind: str) -> Kind:
     def recognises(path: Path) -> bool:
         import h5py  # Late, since it takes longer to load than a short clip takes to locate.
@@ -74,6 +85,14 @@ _is_table = _marked(
     rb'\{"sources": \d+, "missed": ',
     rb"sources +\d+\s+missed +\d+\s+extra answers ",
 )
+_TIME, _DIRECTION = rb"\d+\.\d{3}", rb"azimuth -?\d+, elevation -?\d+"
+_is_rttm = _lined(rb"SPEAKER \S+ 1 %b %b <NA> <NA> source\d+ <NA> <NA>" % (_TIME, _TIME))
+_is_audacity = _lined(rb"%b\t%b\tsource\d+: %b" % (_TIME, _TIME, _DIRECTION))
+_is_textgrid = _lined(
+    rb' *(|File type = "ooTextFile"|Object class = "TextGrid"|tiers\? <exists>|class = "IntervalTier"'
+    rb'|(item|intervals) \[\d*\]:|(intervals: )?size = \d+|name = "(source\d+|nobody)"'
+    rb'|xm(in|ax) = %b|text = "(%b)?")' % (_TIME, _DIRECTION)
+)
 # Stereo floats, with just the chunks that `wav_writer` lays out.
 _is_sound = _marked(
     rb"(RIFF....WAVEJUNK|RF64....WAVEds64)\x1c\0{3}.{28}fmt \x12\0{3}\x03\0\x02\0.{14}fact.{8}data"
@@ -93,6 +112,9 @@ _is_picture = _marked(
 KINDS = {
     **{kind: _hdf5(kind) for kind in formats.KIND_NAMES if kind and kind != "sofa"},
     "table": Kind("a table", (".csv", *formats.JSON_SUFFIXES), _is_table),
+    "rttm": Kind("RTTM", (".rttm",), _is_rttm),
+    "audacity": Kind("an Audacity label track", (".txt",), _is_audacity),
+    "textgrid": Kind("a TextGrid", (".TextGrid",), _is_textgrid),
     "labels": Kind("a label sheet", (".csv",), _is_rendered_sheet),
     "sound": Kind("audio", (".wav",), _is_sound),
     "picture": Kind("a picture", formats.PICTURE_SUFFIXES, _is_picture),
@@ -121,7 +143,9 @@ def refuse_overwrite(outputs: Iterable[PathLike], kind: str, inputs: Iterable[Pa
                 )
     what, suffixes, _ = KINDS[kind]
     for name in names:
-        if (suffix := Path(name).suffix).lower() in formats.WELL_KNOWN_SUFFIXES.difference(suffixes):
+        if (suffix := Path(name).suffix).lower() in formats.WELL_KNOWN_SUFFIXES.difference(
+            map(str.lower, suffixes)
+        ):
             raise UsageError(
                 f"{name}: binloc does not write {what} as {suffix}. End the name in {' or '.join(suffixes)}."
             )

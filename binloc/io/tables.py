@@ -13,9 +13,13 @@ from typing import Literal, TextIO
 
 from binloc.core.answers.location import Location
 from binloc.core.answers.metrics import Scores, Trial
+from binloc.core.answers.turns import Turns
+from binloc.errors import UsageError
+from binloc.io.formats import STYLE_OF_SUFFIX
 from binloc.io.outputs import whole_or_partial, writable
-from binloc.io.ownership import is_stream
+from binloc.io.ownership import is_stream, refuse_overwrite
 from binloc.io.source import STANDARD_STREAM, PathLike
+from binloc.io.turns import TURN_STYLES, recording_id, recording_ids
 
 COLUMNS = ("file", "start", "end", "source", "azimuth", "elevation", "radius", "lateral", "level", "note")
 TRIAL_COLUMNS = (
@@ -42,6 +46,7 @@ _SCORE_LINES = {
 _UNSAFE_STARTS = ("=", "+", "-", "@", "#", " ", "\t", "\r")
 
 Cell = str | int | float | None
+Writer = Callable[[str, Sequence[Location]], None]
 
 
 def as_text(path: str) -> str:
@@ -94,8 +99,13 @@ class CsvTable:
         return [format(cell, style) if type(cell) is float else cell for cell, style in cells]
 
 
-def location_writer(stream: TextIO, style: str) -> Callable[[str, Sequence[Location]], None]:
-    """A function that writes and flushes one input's next locations, as "csv" or "jsonl"."""
+def location_writer(stream: TextIO, style: str) -> Writer:
+    """A function that writes and flushes one input's next locations, as "csv" or "jsonl".
+
+    In the styles "rttm", "audacity" and "textgrid" it takes all of an input's locations at once.
+    """
+    if style in TURN_STYLES:
+        return lambda path, rows: _write_turns(stream, style, recording_id(path), Turns(rows))
     if style == "csv":
         table = CsvTable(stream)
         return lambda path, rows: table.write(values(path, row) for row in rows)
@@ -116,6 +126,58 @@ def location_writer(stream: TextIO, style: str) -> Callable[[str, Sequence[Locat
         stream.flush()
 
     return write
+
+
+def _write_turns(stream: TextIO, style: str, name: str, turns: Turns) -> None:
+    stream.writelines(line + "\n" for line in TURN_STYLES[style](name, turns))
+    stream.flush()
+
+
+class LocationTable:
+    """Where a command writes the locations of `paths`, and in which style: the one given, or the suffix's.
+
+    An output that cannot take them, or would replace one of `paths` or of the other files `read`, is refused.
+    """
+
+    def __init__(
+        self, output: str | None, style: str | None, paths: Sequence[str], read: Iterable[str | None] = ()
+    ) -> None:
+        self._output = output or STANDARD_STREAM
+        self.style = style or STYLE_OF_SUFFIX.get(Path(self._output).suffix.lower(), "csv")
+        self.holds_turns = self.style in TURN_STYLES
+        self._kind = self.style if self.holds_turns else "table"
+        refuse_overwrite([self._output], self._kind, [*paths, *read])
+        if self.holds_turns and self.style != "rttm" and len(paths) > 1:
+            raise UsageError(
+                f"the {self.style} format describes one recording, and there are {len(paths)}. "
+                "Give one at a time, or write rttm or csv."
+            )
+        self._ids = recording_ids(paths) if self.holds_turns else {}
+
+    @contextmanager
+    def writing(self, complete: Callable[[], bool], *, live: bool = False) -> Iterator[Writer]:
+        """A function that takes an input's next locations. Turns are written when their recording ends.
+
+        A TextGrid lasts until its last row ends, which may be a row with no source.
+        """
+        with table_output(self._output, complete, live=live, kind=self._kind) as stream:
+            if not self.holds_turns:
+                yield location_writer(stream, self.style)
+                return
+            waiting: dict[str, Turns] = {}
+
+            def flush() -> None:
+                if waiting:
+                    path, turns = waiting.popitem()
+                    _write_turns(stream, self.style, self._ids[path], turns)
+
+            def gather(path: str, rows: Sequence[Location]) -> None:
+                if path not in waiting:
+                    flush()
+                waiting.setdefault(path, Turns()).add(rows)
+
+            yield gather
+            flush()
 
 
 def figures(scores: Scores) -> dict[str, float | None]:
@@ -147,7 +209,11 @@ def _cells(trial: Trial) -> list[Cell]:
 
 @contextmanager
 def table_output(
-    path: PathLike | None, complete: Callable[[], bool] = lambda: True, *, live: bool = False
+    path: PathLike | None,
+    complete: Callable[[], bool] = lambda: True,
+    *,
+    live: bool = False,
+    kind: str = "table",
 ) -> Iterator[TextIO]:
     """Standard output, a pipe, or a file as `whole_or_partial` keeps it."""
     name = os.fspath(path or STANDARD_STREAM)
@@ -157,7 +223,9 @@ def table_output(
         with writable(name), _opened(name, "a") as stream:
             yield stream
     else:
-        with whole_or_partial(name, "table", complete, _inputs_of, live=live) as draft:
+        # Files of turns do not say what they were made from, so it may have been a pipe.
+        inputs_of = _inputs_of if kind == "table" else lambda _: {STANDARD_STREAM}
+        with whole_or_partial(name, kind, complete, inputs_of, live=live) as draft:
             try:
                 with _opened(draft, "w") as stream:
                     yield stream
