@@ -28,6 +28,9 @@ _HOMES = {
     "render_scene_file": "steps.render",
     "RenderOptions": "steps.render",
     "Label": "io.labels",
+    "Raw": "io.raw",
+    "Pose": "core.space.pose",
+    "read_pose": "io.poses",
     "SceneSource": "io.scenes",
     "info": "steps.info",
     **dict.fromkeys(("label_inputs", "read_labels", "write_labels"), "io.labels"),
@@ -42,6 +45,7 @@ if TYPE_CHECKING:
     from binloc.core.answers.location import Location as Location
     from binloc.core.features.stft import Settings as Settings
     from binloc.core.models.model import Model as Model
+    from binloc.core.space.pose import Pose as Pose
     from binloc.errors import BinlocError as BinlocError
     from binloc.errors import UsageError as UsageError
     from binloc.io.labels import Label as Label
@@ -50,6 +54,8 @@ if TYPE_CHECKING:
     from binloc.io.labels import write_labels as write_labels
     from binloc.io.model import load_model as load_model
     from binloc.io.model import save_model as save_model
+    from binloc.io.poses import read_pose as read_pose
+    from binloc.io.raw import Raw as Raw
     from binloc.io.scenes import SceneSource as SceneSource
     from binloc.steps.evaluate import evaluate as evaluate
     from binloc.steps.extract import extract as extract

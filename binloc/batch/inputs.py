@@ -11,6 +11,7 @@ from pathlib import Path, PurePosixPath
 from binloc.errors import BinlocError, UsageError
 from binloc.io.formats import AUDIO_SUFFIXES, FEATURE_SUFFIX
 from binloc.io.ownership import refuse_file
+from binloc.io.raw import RAW_SUFFIXES, Raw, read_like
 from binloc.io.source import PathLike
 
 _NAMES_SHOWN = 3
@@ -53,7 +54,7 @@ def as_names(inputs: PathLike | Iterable[PathLike]) -> list[str]:
     for name in names:
         if not isinstance(name, str | bytes | os.PathLike):
             raise UsageError(f"the inputs hold a {type(name).__name__}; give paths of files or folders")
-    return [str(os.fsdecode(name)) for name in names]
+    return [read_like(name, str(os.fsdecode(name))) for name in names]
 
 
 def find_inputs(
@@ -73,7 +74,7 @@ def find_inputs(
     if given.count("-") + (files_from == "-") > 1:
         raise UsageError("- is given twice, but standard input can be read only once")
     if files_from is not None:
-        given += _read_list(os.fspath(files_from))
+        given += [read_like(files_from, name) for name in _read_list(os.fspath(files_from))]
 
     found: list[Input] = []
     empty = []
@@ -89,7 +90,8 @@ def find_inputs(
     if not found:
         raise BinlocError(
             f"{', '.join(empty) or files_from}: holds no {wanted}; "
-            "a file that is hidden or has an unusual suffix must be named itself"
+            "a file that is hidden or has an unusual suffix must be named itself, "
+            "and samples with no header need --raw"
         )
     for name in empty:
         logger.warning("%s: holds no %s", name, wanted)
@@ -150,16 +152,17 @@ def _search(
 
     folders = {name for name in names if os.path.isdir(os.path.join(folder, name))}
     parts = {name: os.path.splitext(name) for name in names if name not in folders}
-    audio_stems = {stem for stem, suffix in parts.values() if suffix.lower() in AUDIO_SUFFIXES}
+    audio_suffixes = AUDIO_SUFFIXES | RAW_SUFFIXES if isinstance(folder, Raw) else AUDIO_SUFFIXES
+    audio_stems = {stem for stem, suffix in parts.values() if suffix.lower() in audio_suffixes}
     for name in names:
-        path = os.path.join(folder, name)
+        path = read_like(folder, os.path.join(folder, name))
         if name in folders:
             yield from _search(path, relative / name, above | {identity}, features)
             continue
         stem, suffix = parts[name]
         if os.path.exists(path) and not os.path.isfile(path):
             logger.debug("%s: is a pipe or a device, which could wait for ever, and is passed over", path)
-        elif suffix.lower() in AUDIO_SUFFIXES or (
+        elif suffix.lower() in audio_suffixes or (
             features
             and suffix.lower() == FEATURE_SUFFIX
             and stem not in audio_stems

@@ -41,7 +41,7 @@ def command(
     Examples:
       binloc locate take.wav -m human
       binloc locate takes -m head.h5 --sources auto -o found.csv
-      arecord -f S16_LE -c 2 -r 48000 | binloc locate - -m head.h5 --window 0.25 --track
+      arecord -t raw -f S16_LE -c 2 -r 48000 | binloc locate - --raw 48000 -m head.h5 --window 0.25 --track
     """
     if maps and os.path.realpath(maps).casefold() == os.path.realpath(output or "-").casefold():
         raise UsageError(f"{maps}: cannot take both the table and --posterior; give each its own file")

@@ -8,12 +8,22 @@ from typing import Any
 import click
 
 from binloc.core.features.stft import Settings
+from binloc.errors import UsageError
 from binloc.io.audio import checked_channels
+from binloc.io.raw import Raw, read_like
 
 Command = Callable[..., Any]
 
-# For completion only. Files are checked when they are opened, so that a bad one costs only itself.
-PATH = click.Path(readable=False, allow_dash=True)
+
+class _Path(click.Path):
+    """Names carry --raw with them, to whichever step or worker opens one as audio."""
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> str:
+        return read_like(ctx and ctx.meta.get("raw"), str(super().convert(value, param, ctx)))
+
+
+# Files are checked when they are opened, so that a bad one costs only itself.
+PATH = _Path(readable=False, allow_dash=True)
 
 
 def together(*decorators: Callable[[Command], Command]) -> Callable[[Command], Command]:
@@ -30,6 +40,18 @@ def _parse_channels(_context: click.Context, _option: object, text: str | None) 
     return checked_channels((int(match[1]), int(match[2])))
 
 
+def _parse_raw(context: click.Context, _option: object, text: str | None) -> None:
+    if text is None:
+        return
+    match = re.fullmatch(r"(\d{1,9})(?::(\w*)(?::(\d{1,9}))?)?", text.strip().lower())
+    if not match:
+        raise click.BadParameter(f"{text!r} is not RATE[:FORMAT[:CHANNELS]], such as 48000 or 16000:f32le:4")
+    try:
+        context.meta["raw"] = Raw("-", int(match[1]), match[2] or "s16le", int(match[3] or 2))
+    except UsageError as error:
+        raise click.BadParameter(str(error)) from error
+
+
 inputs = together(
     click.argument("inputs", nargs=-1, metavar="INPUT...", type=PATH),
     click.option(
@@ -40,11 +62,24 @@ inputs = together(
     ),
 )
 
-channels = click.option(
+ears = click.option(
     "--channels",
     metavar="L,R",
     callback=_parse_channels,
     help="The channels of the left and right ears, counted from 1. 2,1 swaps them.",
+)
+
+# For commands that read recordings.
+channels = together(
+    ears,
+    click.option(
+        "--raw",
+        metavar="RATE[:FORMAT[:CHANNELS]]",
+        callback=_parse_raw,
+        is_eager=True,
+        expose_value=False,
+        help="Read samples with no header. FORMAT is ffmpeg's name.  [default: s16le, 2 channels]",
+    ),
 )
 
 parallel = together(

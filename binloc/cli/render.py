@@ -82,7 +82,7 @@ from binloc.steps.render import NOISE_DURATION_S, RenderOptions, render_file, re
 )
 @options.labels
 @options.clockwise
-@options.channels
+@options.ears
 def command(**given: Any) -> None:
     """Play a sound through a head, from known directions.
 

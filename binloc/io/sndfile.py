@@ -18,6 +18,7 @@ import numpy as np
 import soundfile
 
 from binloc.errors import BinlocError
+from binloc.io import raw
 from binloc.io.source import Source, readable
 
 logger = logging.getLogger(__name__)
@@ -105,7 +106,7 @@ def open_sndfile(source: Source) -> Iterator[Decoded]:
     if source.live and not _READ_FROM_PIPES.match(head):
         raise BinlocError(
             f"{name}: starts with {head!r}, which is no audio format that is read from a pipe. "
-            "Send WAV with its header, as `sox IN -t wav -` and `ffmpeg -i IN -f wav -` do."
+            f"{raw.HINT} Otherwise send WAV, as `sox IN -t wav -` and `ffmpeg -i IN -f wav -` do."
         )
     file = source.whole()
     with readable(name):
@@ -126,7 +127,7 @@ def open_sndfile(source: Source) -> Iterator[Decoded]:
     except soundfile.LibsndfileError as error:
         raise BinlocError(
             f"{name}: is not audio that binloc reads ({error.error_string.rstrip('.')}). "
-            f"If it is a recording, convert it: {_conversion(source)}"
+            f"{raw.HINT} If it is another kind of recording, convert it: {_conversion(source)}"
         ) from error
     with sound:
         yield Decoded(sound, source, descriptor)

@@ -10,6 +10,7 @@ from contextlib import ExitStack, contextmanager
 from typing import BinaryIO, cast
 
 from binloc.errors import BinlocError, UsageError
+from binloc.io.raw import Raw
 
 PathLike = str | os.PathLike[str]
 
@@ -26,6 +27,7 @@ class Source:
         self.name = name
         self.live = live
         self.size = None if live else file.seek(0, os.SEEK_END)
+        self.raw: Raw | None = None
         self._file = file
         self._stack = stack
         self._peeked = bytearray()
@@ -97,6 +99,7 @@ def open_source(path: PathLike, name: str | None = None) -> Iterator[Source]:
             if file.isatty():
                 raise UsageError(f"{name} is a terminal. Pipe a recording in, or give a file's name.")
             source = Source(name, cast(io.BufferedIOBase, file), standard or not file.seekable(), stack)
+        source.raw = path if isinstance(path, Raw) else None
         if not source.peek(0, 1):
             raise BinlocError(f"{name}: is empty. Check the step that should have written it.")
         yield source

@@ -1,9 +1,10 @@
-"""Uncompressed WAV, read as it arrives.
+"""Uncompressed WAV and headerless samples, read as it arrives.
 
 libsndfile waits for whole blocks on a pipe, stops at a placeholder length and misreads piped RF64.
 """
 
 import logging
+import os
 import re
 import struct
 from collections.abc import Iterator
@@ -12,6 +13,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from binloc.errors import BinlocError
+from binloc.io.raw import HINT, RAW_SUFFIXES
 from binloc.io.source import Source
 
 logger = logging.getLogger(__name__)
@@ -33,6 +35,8 @@ MAX_CHUNKS = 1000
 _SLACK_BYTES = 4096
 
 _SIGNATURE = re.compile(rb"(RIF[FX]|RF64|BW64)....WAVE", re.DOTALL)
+# Of other containers. MP3's bare sync word is left out, since it is a likely pair of samples.
+_OTHER_SIGNATURE = re.compile(rb"fLaC|OggS|FORM|caff|riff|\.snd|NIST|ID3[\2-\4]|....ftyp", re.DOTALL)
 _CHUNK_OR_TAG = re.compile(rb"\0?([A-Za-z][A-Za-z0-9 _]{3}...\0|ID3|TAG|APETAGEX)", re.DOTALL)
 
 
@@ -82,6 +86,9 @@ class Wav:
                 done // frame_bytes / self.rate_hz,
                 wanted // frame_bytes / self.rate_hz,
             )
+        elif rest and self.format == "RAW":
+            message = "%s: ends in the middle of a sample. Unless it was cut there, check --raw."
+            logger.warning(message, self.source.name)
 
     def _decode(self, data: bytes, count: int) -> np.ndarray:
         order, width = self.byte_order, self.sample_bytes
@@ -132,10 +139,10 @@ class Wav:
 
 
 def open_wav(source: Source) -> Wav | None:
-    """Read the header. None if this is not WAV, or is compressed."""
+    """Read the header, or take the one that a `Raw` name gives. None for other formats, or compressed WAV."""
     head = source.peek(0, 12)
     if not _SIGNATURE.match(head):
-        return None
+        return None if _OTHER_SIGNATURE.match(head) else _headerless(source)
     order = ">" if head.startswith(b"RIFX") else "<"
     chunks = _chunks(source, order)
     start, size = chunks[b"data"]
@@ -168,6 +175,19 @@ def open_wav(source: Source) -> Wav | None:
     return Wav(
         source, container, subtype, rate_hz, channel_count, width, order, start, declared, 8 + riff_size
     )
+
+
+def _headerless(source: Source) -> Wav | None:
+    if source.raw is None:
+        suffix = os.path.splitext(source.name)[1].lower()
+        # A first sample of -1 is common, and libsndfile would decode it as MPEG layer I.
+        if suffix in RAW_SUFFIXES or (source.peek(0, 2) == b"\xff\xff" and suffix != ".mp1"):
+            raise BinlocError(f"{source.name}: has no header that binloc knows. {HINT}")
+        return None
+    rate_hz, sample_format, channel_count = source.raw.layout
+    width, order = int(sample_format.strip("usflbe")) // 8, ">" if sample_format.endswith("be") else "<"
+    subtype = SUBTYPES[IEEE_FLOAT if sample_format.startswith("f") else PCM, width]
+    return Wav(source, "RAW", subtype, rate_hz, channel_count, width, order, 0, None, 0)
 
 
 def _chunks(source: Source, order: str) -> dict[bytes, tuple[int, int]]:

@@ -13,6 +13,7 @@ from binloc.io.formats import AUDIO_SUFFIXES
 from binloc.io.labels import cells
 from binloc.io.labels.label import Label, conflicts, in_convention, refuse
 from binloc.io.labels.sheet import parse_sheet, refuse_radians
+from binloc.io.raw import RAW_SUFFIXES
 
 log = logging.getLogger(__name__)
 
@@ -20,7 +21,7 @@ _NAMES_SHOWN = 3
 
 # A sheet names the audio, which may since have been converted or turned into features. Any other ending
 # is part of the name, as in az12.5.
-_SUFFIXES = AUDIO_SUFFIXES | {".h5"}
+_SUFFIXES = AUDIO_SUFFIXES | RAW_SUFFIXES | {".h5"}
 
 Parts = tuple[str, ...]
 
