@@ -1,10 +1,12 @@
 import pickle
+from dataclasses import replace
 
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from binloc import Label, RenderOptions, SceneSource, info, locate, render, render_scene
 from binloc.errors import BinlocError, UsageError
 from binloc.io.poses import read_pose
 from binloc.steps.poses import Poses, check_span
@@ -99,3 +101,34 @@ def test_sound_outside_the_log_is_refused(times_s, message):
     check_span(Poses([[0.2, 0], [3.7, 30]]).of("a.wav"), "a.wav", 4)
     with pytest.raises(BinlocError, match=f"a.wav: lasts 4 s.*{message}"):
         check_span(Poses(np.c_[times_s, [0, 30]]).of("a.wav"), "a.wav", 4)
+
+
+def test_turning_the_head_is_turning_the_source_the_other_way():
+    options = RenderOptions(snr_db=np.inf, rate_hz=16000)
+    dry = np.random.default_rng(0).normal(0, 0.05, 8000), 16000
+    still = render("kemar", dry, azimuth_deg=-30, options=options)
+    for yaw, clockwise in (72, False), (-72, True):
+        turned = replace(options, pose=[[0, yaw], [1, yaw]], clockwise=clockwise)
+        take = render("kemar", dry, azimuth_deg=42, options=turned)
+        assert take.azimuth_deg == 42
+        assert take.samples == pytest.approx(still.samples, abs=1e-5)
+
+
+def test_a_scenes_truth_stays_in_the_room(arc_model):
+    dry = np.random.default_rng(0).normal(0, 0.05, 32000), 16000
+    options = RenderOptions(rate_hz=16000, rt60_s=0.2, pose=[[0, 0], [0.9, 0], [1.1, 60], [2, 60]])
+    scene = render_scene("kemar", [SceneSource(dry, 0, 22)], options=options)
+    assert scene.labels == [Label("array", 22, 0, 0, 2)]
+    rows = locate((scene.samples, 16000), arc_model, window_s=0.5)
+    assert [rows[0].azimuth_deg, rows[3].azimuth_deg] == pytest.approx([22, -38], abs=6)
+
+
+def test_rendered_noise_follows_the_log_and_never_replaces_it(binloc, tmp_path):
+    log = saved(tmp_path / "log.csv", "time,yaw,pitch\n0,0,0\n1.5,20,70\n")
+    line = "render", "kemar", "--azimuth", 0, "--rate", 8000, "--pose", log
+    assert "from any measured direction" in binloc(*line, "-o", tmp_path / "a.wav").stderr
+    assert info(tmp_path / "a.wav")["duration_s"] == pytest.approx(1.5, abs=0.05)
+    assert "pose log spans 0 to 1.5 s" in binloc(*line, "--duration", 5, "-o", tmp_path / "b.wav").stderr
+    assert binloc(*line, "-o", log).status
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["a.wav", "log.csv"]
+    assert log.read_text().startswith("time")

@@ -57,6 +57,7 @@ from binloc.steps.render import NOISE_DURATION_S, RenderOptions, render_file, re
     type=float,
     help=f"From the head, in --room.  [default: {DISTANCE_M:g}]",
 )
+@options.pose
 @click.option(
     "--snr",
     "snr_db",
@@ -91,7 +92,7 @@ def command(**given: Any) -> None:
     The nearest measured direction is used.
 
     A scene has the columns sound,start,azimuth,elevation, and may have gain_db, distance, end_azimuth and
-    end_elevation.
+    end_elevation. With --pose the head turns, directions are the room's, and noise lasts as long as LOG.
 
     \b
     Examples:
@@ -99,6 +100,7 @@ def command(**given: Any) -> None:
       binloc render kemar --every 15 -o takes
       binloc render kemar speech.flac --every 30 --avoid takes/labels.csv -o test
       binloc render kemar --scene party.csv --room 0.4 -o party.wav
+      binloc render kemar --azimuth 0 --pose turn.csv -o turn.wav
     """
     try:
         _render(**given)

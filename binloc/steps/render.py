@@ -9,11 +9,12 @@ from pathlib import Path
 
 import numpy as np
 
-from binloc.core.simulation.rendering import Dry, Scene, Source, WhiteNoise, play, truth
+from binloc.core.simulation.rendering import Dry, Scene, Source, WhiteNoise, miss_deg, play, truth
 from binloc.core.simulation.responses import Responses
 from binloc.core.simulation.room import DISTANCE_M, HRIR_S, LOOP_S, Listener, Room
 from binloc.core.space import spacing
 from binloc.core.space.directions import angles, arc_deg, unit
+from binloc.core.space.pose import Pose
 from binloc.core.training.checks import responses_mirrored
 from binloc.errors import BinlocError, UsageError, require
 from binloc.io.audio import MAX_RATE_HZ, MIN_RATE_HZ, Channels
@@ -27,6 +28,7 @@ from binloc.io.wav_writer import writing_audio
 from binloc.steps import hints
 from binloc.steps.dry import dry_sounds, load, new_spool
 from binloc.steps.heads import SHEET_NAME, Head, head_files, is_folder, name_of, read_responses
+from binloc.steps.poses import PoseLike, Poses, check_span
 from binloc.steps.sounds import Sound
 
 log = logging.getLogger(__name__)
@@ -54,6 +56,8 @@ class RenderOptions:
     sheet, pattern, clockwise, channels: see `read_responses`.
     rt60_s: the reverberation time of a simulated room; None for no room.
     distance_m: how far away the sources are in that room.
+    pose: how the head turns: a log, a folder of logs named as the outputs, a `Pose`, or rows of
+        time,yaw[,pitch,roll]. Directions are then in the room's frame, and noise lasts as long as the log.
     """
 
     snr_db: float = 40.0
@@ -66,6 +70,7 @@ class RenderOptions:
     channels: Channels | None = None
     rt60_s: float | None = None
     distance_m: float | None = None
+    pose: PoseLike | None = None
 
     def __post_init__(self) -> None:
         require("snr_db", self.snr_db, MIN_SNR_DB)
@@ -112,9 +117,10 @@ def render(
     azimuth_deg, elevation_deg: the head's measured direction nearest to this is used.
     """
     options = options or RenderOptions()
-    listener, index = _aimed(head, azimuth_deg, elevation_deg, options)
-    (samples,) = (np.concatenate(list(x)) for _, x in _takes(listener, [index], dry_sounds(dry), options))
-    return Rendering(samples, listener.rate_hz, *_direction(listener.head.doa[index]))
+    listener, doa = _aimed(head, azimuth_deg, elevation_deg, options)
+    takes = _takes(listener, {"array": doa}, dry_sounds(dry), options, _poses(options))
+    (samples,) = (np.concatenate(list(blocks)) for _, blocks in takes)
+    return Rendering(samples, listener.rate_hz, *_direction(doa))
 
 
 def render_file(
@@ -128,12 +134,12 @@ def render_file(
 ) -> Label:
     """Like `render`, into `output`, a WAV file or "-", in memory that does not grow with the length."""
     options = options or RenderOptions()
-    listener, index = _aimed(head, azimuth_deg, elevation_deg, options)
-    sounds = dry_sounds(dry)
-    refuse_overwrite([output], "sound", [*head_files(head, options.sheet), *_files(sounds)])
-    for _, blocks in _takes(listener, [index], sounds, options):
-        _write(output, blocks, listener.rate_hz)
-    return Label(os.fspath(output), *_direction(listener.head.doa[index]))
+    listener, doa = _aimed(head, azimuth_deg, elevation_deg, options)
+    sounds, poses = dry_sounds(dry), _poses(options)
+    refuse_overwrite([output], "sound", _inputs(head, sounds, options, poses))
+    for name, blocks in _takes(listener, {os.fspath(output): doa}, sounds, options, poses):
+        _write(name, blocks, listener.rate_hz)
+    return Label(os.fspath(output), *_direction(doa))
 
 
 def render_folder(
@@ -175,22 +181,23 @@ def render_folder(
     allowed = _allowed(name_of(head), listener.head, azimuth_range_deg, elevation_range_deg, avoid)
     picks = allowed[spacing.spaced(doa[allowed], every_deg, offset_deg)].tolist()
     picks = [picks[n] for n in np.sort(np.random.default_rng(options.seed).permutation(len(picks))[:random])]
-    labels = {index: _named(*_direction(doa[index])) for index in picks}
-    sounds = dry_sounds(dry)
-    inputs = [*head_files(head, options.sheet), *_files(sounds), avoid]
+    labels = [_named(*_direction(each)) for each in doa[picks]]
+    directions = {str(folder / label.path): each for label, each in zip(labels, doa[picks], strict=True)}
+    sounds, poses = dry_sounds(dry), _poses(options)
+    inputs = [*_inputs(head, sounds, options, poses), avoid]
     refuse_overwrite([sheet], "labels", inputs)
-    refuse_overwrite([folder / label.path for label in labels.values()], "sound", inputs)
+    refuse_overwrite(directions, "sound", inputs)
 
     permissions = sheet.stat().st_mode if sheet.exists() else None
-    for index, blocks in _takes(listener, picks, sounds, options):
+    for name, blocks in _takes(listener, directions, sounds, options, poses):
         # From the first new take until the last, an earlier sheet would vouch for a mixture of two runs.
         _remove(sheet)
-        _write(folder / labels[index].path, blocks, listener.rate_hz)
-    write_labels(sheet, list(labels.values()))
+        _write(name, blocks, listener.rate_hz)
+    write_labels(sheet, labels)
     if permissions and permissions != sheet.stat().st_mode:
         sheet.chmod(permissions)
     log.info("%s: wrote %d directions and %s", output, len(labels), SHEET_NAME)
-    return [replace(label, path=str(folder / label.path)) for label in labels.values()]
+    return [replace(label, path=str(folder / label.path)) for label in labels]
 
 
 def render_scene(
@@ -202,7 +209,7 @@ def render_scene(
     scene: a sheet, or its rows.
     """
     options = options or RenderOptions()
-    with _staged(head, *_rows(scene), options) as (staged, blocks):
+    with _staged(head, *_rows(scene), options, _poses(options), "array") as (staged, blocks):
         return SceneRendering(np.concatenate(list(blocks)), staged.listener.rate_hz, _truth(staged, "array"))
 
 
@@ -216,13 +223,14 @@ def render_scene_file(
     """Like `render_scene`, in flat memory, into `output`: a WAV file with its truth beside it, or "-"."""
     options = options or RenderOptions()
     name, rows = _rows(scene)
-    inputs = [*head_files(head, options.sheet), *_files(row.sound for row in rows)]
+    poses = _poses(options)
+    inputs = _inputs(head, (row.sound for row in rows), options, poses)
     inputs += [scene] if isinstance(scene, str | os.PathLike) else []
     refuse_overwrite([output], "sound", inputs)
     sheet = None if is_stream(os.fspath(output)) else Path(output).with_suffix(TRUTH_SUFFIX)
     refuse_overwrite([sheet] if sheet else [], "labels", inputs)
     with (
-        _staged(head, name, rows, options) as (staged, blocks),
+        _staged(head, name, rows, options, poses, os.fspath(output)) as (staged, blocks),
         writing_audio(output, staged.listener.rate_hz) as writer,
     ):
         for block in blocks:
@@ -237,14 +245,36 @@ def render_scene_file(
     return labels
 
 
-def _files(sounds: Iterable[Sound]) -> list[PathLike]:
-    return [sound for sound in sounds if isinstance(sound, str | os.PathLike)]
+def _poses(options: RenderOptions) -> Poses | None:
+    return None if options.pose is None else Poses(options.pose, options.clockwise)
+
+
+def _inputs(
+    head: Head, sounds: Iterable[Sound], options: RenderOptions, poses: Poses | None
+) -> list[PathLike]:
+    """The files that are read, which no output may replace."""
+    files = [sound for sound in sounds if isinstance(sound, str | os.PathLike)]
+    return [*head_files(head, options.sheet), *files, *(poses.files if poses else [])]
+
+
+def _turning(scene: Scene, pose: Pose | None, name: str) -> Scene:
+    """The scene with a head that follows a log, which must last as long."""
+    if pose is None:
+        return scene
+    check_span(pose, name, max(scene.span(source)[1] for source in scene.sources) / scene.listener.rate_hz)
+    return replace(scene, pose_deg=pose.at)
+
+
+def _warn_if_far(scene: Scene, source: Source, name: str) -> None:
+    if (far_deg := miss_deg(scene, source)) > _FAR_DEG:
+        log.warning("%s: is %.0f degrees from any measured direction", name, far_deg)
 
 
 def _listener(head: Head, options: RenderOptions) -> Listener:
-    responses = read_responses(head, options.sheet, options.pattern, options.clockwise, options.channels)
+    # SOFA fixes which way azimuths grow, so beside a log it is the log that is meant.
+    how = options.clockwise and (options.pose is None or is_folder(head)), options.channels
+    responses = read_responses(head, options.sheet, options.pattern, *how)
     if responses_mirrored(responses):
-        how = options.clockwise, options.channels
         remedy = hints.for_recordings([], *how) if is_folder(head) else hints.for_sofa(*how)
         raise BinlocError(
             f"{name_of(head)}: its directions mirror its sound: sources said to be on the left are louder or "
@@ -273,19 +303,21 @@ def _room(listener: Listener, offsets_m: np.ndarray, options: RenderOptions) -> 
 
 def _aimed(
     head: Head, azimuth_deg: float, elevation_deg: float, options: RenderOptions
-) -> tuple[Listener, int]:
-    """The head, and its measurement nearest to this direction, which is reported."""
+) -> tuple[Listener, np.ndarray]:
+    """The head, and the direction to play: if it is still, its nearest measured one, which is reported."""
     require("azimuth_deg", azimuth_deg, -360, 360)
     require("elevation_deg", elevation_deg, -90, 90)
     listener, wanted = _listener(head, options), unit(azimuth_deg, elevation_deg)
+    if options.pose is not None:
+        return listener, wanted
     played = listener.played(wanted)
-    miss_deg = float(arc_deg(played, wanted))
+    far_deg = float(arc_deg(played, wanted))
     log.log(
-        logging.WARNING if miss_deg > _FAR_DEG else logging.INFO,
+        logging.WARNING if far_deg > _FAR_DEG else logging.INFO,
         "%s: the nearest measured direction is azimuth %g, elevation %g (%.1f degrees away)",
-        *(name_of(head), *_direction(played), miss_deg),
+        *(name_of(head), *_direction(played), far_deg),
     )
-    return listener, listener.nearest(wanted)
+    return listener, played
 
 
 def _allowed(
@@ -318,25 +350,33 @@ def _named(azimuth_deg: float, elevation_deg: float) -> Label:
 
 
 def _takes(
-    listener: Listener, picks: Sequence[int], sounds: Sequence[Sound], options: RenderOptions
-) -> Iterator[tuple[int, Iterator[np.ndarray]]]:
-    """Each pick with its blocks of sound, which must be used before the next is asked for."""
-    doa, distance_m = listener.head.doa, options.distance_m or DISTANCE_M
-    room = _room(listener, distance_m * doa[list(picks)], options)
+    listener: Listener,
+    directions: dict[str, np.ndarray],
+    sounds: Sequence[Sound],
+    options: RenderOptions,
+    poses: Poses | None,
+) -> Iterator[tuple[str, Iterator[np.ndarray]]]:
+    """Each output's name with its blocks of sound, which must be used before the next is asked for."""
+    names, distance_m = list(directions), options.distance_m or DISTANCE_M
+    room = _room(listener, distance_m * np.array(list(directions.values())), options)
 
-    def take(index: int, dry: Dry | None) -> tuple[int, Iterator[np.ndarray]]:
+    def take(name: str, dry: Dry | None) -> tuple[str, Iterator[np.ndarray]]:
+        doa, pose = directions[name], poses.of(name) if poses else None
         # Seeded by direction, so that a test set shares no noise with a training set.
-        source_seed, noise_seed = np.random.SeedSequence([options.seed, index]).spawn(2)
-        samples = round((options.duration_s or NOISE_DURATION_S) * listener.rate_hz)
-        source = Source(dry or WhiteNoise(samples, source_seed), doa[index], distance_m=distance_m)
-        return index, play(Scene(listener, [source], room), options.snr_db, noise_seed)
+        source_seed, noise_seed = np.random.SeedSequence([options.seed, listener.nearest(doa)]).spawn(2)
+        noise_s = np.clip(pose.time_s[-1], MIN_DURATION_S, MAX_DURATION_S) if pose else NOISE_DURATION_S
+        samples = round((options.duration_s or noise_s) * listener.rate_hz)
+        source = Source(dry or WhiteNoise(samples, source_seed), doa, distance_m=distance_m)
+        scene = _turning(Scene(listener, [source], room), pose, name)
+        _warn_if_far(scene, source, name)
+        return name, play(scene, options.snr_db, noise_seed)
 
     if not sounds:
-        yield from (take(index, None) for index in picks)
-    for turn, sound in enumerate(sounds[: len(picks)]):
+        yield from (take(name, None) for name in names)
+    for turn, sound in enumerate(sounds[: len(names)]):
         with new_spool() as spool:
             dry = load(sound, spool, listener.rate_hz, options.duration_s)
-            yield from (take(index, dry) for index in picks[turn :: len(sounds)])
+            yield from (take(name, dry) for name in names[turn :: len(sounds)])
 
 
 def _rows(scene: PathLike | Sequence[SceneSource]) -> tuple[str, Sequence[SceneSource]]:
@@ -351,30 +391,35 @@ def _rows(scene: PathLike | Sequence[SceneSource]) -> tuple[str, Sequence[SceneS
 
 @contextmanager
 def _staged(
-    head: Head, name: str, rows: Sequence[SceneSource], options: RenderOptions
+    head: Head,
+    name: str,
+    rows: Sequence[SceneSource],
+    options: RenderOptions,
+    poses: Poses | None,
+    output: str,
 ) -> Iterator[tuple[Scene, Iterator[np.ndarray]]]:
     """A scene with its sounds loaded, and its blocks."""
     listener = _listener(head, options)
     sources, offsets_m, problems = [], [], []
     loaded: dict[object, Dry] = {}
+    places = [f"line {row.line}" if row.line else f"source {n}" for n, row in enumerate(rows)]
     with new_spool() as spool:
         for n, row in enumerate(rows):
-            where = f"line {row.line}" if row.line else f"source {n}"
             key = row.sound if isinstance(row.sound, str | os.PathLike) else n
             try:
                 dry = loaded[key] = loaded.get(key) or load(
                     row.sound, spool, listener.rate_hz, options.duration_s
                 )
             except BinlocError as error:
-                problems.append(f"{where}: {error}")
+                problems.append(f"{places[n]}: {error}")
                 continue
             sources.append(_source(listener, row, dry, options))
-            path = _path(row)
-            offsets_m.append(sources[-1].distance_m * path)
-            if (miss_deg := arc_deg(path, np.array([listener.played(x) for x in path])).max()) > _FAR_DEG:
-                log.warning("%s: %s: is %.0f degrees from any measured direction", name, where, miss_deg)
+            offsets_m.append(sources[-1].distance_m * _path(row))
         refuse(name, problems)
         scene = Scene(listener, sources, _room(listener, np.concatenate(offsets_m), options))
+        scene = _turning(scene, poses.of(output) if poses else None, name)
+        for where, source in zip(places, sources, strict=True):
+            _warn_if_far(scene, source, f"{name}: {where}")
         yield scene, play(scene, options.snr_db, np.random.SeedSequence(options.seed))
 
 

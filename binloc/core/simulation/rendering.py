@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike
 
 from binloc.core.simulation.responses import convolve
 from binloc.core.simulation.room import DISTANCE_M, Listener, Room
+from binloc.core.space.directions import arc_deg
 
 BLOCK_SAMPLES = 1 << 16
 # A scene up to this long (8 MB) is kept between the two passes over it.
@@ -143,18 +144,30 @@ def play(
 
 
 def truth(scene: Scene, source: Source) -> list[Span]:
-    """The measured directions that a source is played from, each at the middle of a step of time."""
+    """The measured directions that a source is played from, or its own if the head turns among those."""
+
+    def direction(step: Span) -> list[float]:
+        return (step.doa if scene.pose_deg else scene.listener.played(step.doa)).tolist()
+
+    runs = ((doa, list(run)) for doa, run in groupby(_steps(scene, source), direction))
+    return [Span(run[0].start_s, run[-1].end_s, np.array(doa)) for doa, run in runs]
+
+
+def miss_deg(scene: Scene, source: Source) -> float:
+    """The farthest that a source gets from the directions in which the head was measured."""
+    return max(
+        float(arc_deg(doa, scene.listener.played(doa, scene.pose_at((start_s + end_s) / 2))))
+        for start_s, end_s, doa in _steps(scene, source)
+    )
+
+
+def _steps(scene: Scene, source: Source) -> Iterator[Span]:
+    """A source's time in steps, each with the direction at its middle."""
     start_s, end_s = (at / scene.listener.rate_hz for at in scene.span(source))
     # Steps are on the scene's clock, so that two moving sources do not cut each other's into slivers.
     steps = range(math.ceil(start_s / TRUTH_STEP_S) + 1, math.floor(end_s / TRUTH_STEP_S))
     edges_s = [start_s, *(step * TRUTH_STEP_S for step in steps if scene.moves(source)), end_s]
-
-    def played(span_s: tuple[float, float]) -> list[float]:
-        at_s = sum(span_s) / 2
-        return scene.listener.played(source.toward_at(at_s - start_s), scene.pose_at(at_s)).tolist()
-
-    runs = ((doa, list(run)) for doa, run in groupby(pairwise(edges_s), played))
-    return [Span(run[0][0], run[-1][1], np.array(doa)) for doa, run in runs]
+    return (Span(a, b, source.toward_at((a + b) / 2 - start_s)) for a, b in pairwise(edges_s))
 
 
 def loudest_start(dry: Dry, samples: int) -> int:
