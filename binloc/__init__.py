@@ -20,6 +20,8 @@ _HOMES = {
     "locate": "steps.locate",
     "Localizer": "steps.locate",
     "evaluate": "steps.evaluate",
+    "evaluate_answers": "steps.answers",
+    "evaluate_turns": "steps.turn_scores",
     "separate": "steps.separate",
     "render": "steps.render",
     "render_file": "steps.render",
@@ -57,6 +59,7 @@ if TYPE_CHECKING:
     from binloc.io.poses import read_pose as read_pose
     from binloc.io.raw import Raw as Raw
     from binloc.io.scenes import SceneSource as SceneSource
+    from binloc.steps.answers import evaluate_answers as evaluate_answers
     from binloc.steps.evaluate import evaluate as evaluate
     from binloc.steps.extract import extract as extract
     from binloc.steps.info import info as info
@@ -76,6 +79,7 @@ if TYPE_CHECKING:
     from binloc.steps.render import render_scene_file as render_scene_file
     from binloc.steps.separate import separate as separate
     from binloc.steps.train import train as train
+    from binloc.steps.turn_scores import evaluate_turns as evaluate_turns
 
 
 def __getattr__(name: str) -> Any:

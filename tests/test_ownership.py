@@ -16,19 +16,23 @@ import binloc as api
 from binloc.io.hdf5 import writing
 from binloc.io.labels import Label, write_labels
 from binloc.io.ownership import KINDS, may_replace, refuse_overwrite
-from binloc.io.tables import location_writer, table_output, write_scores, write_trials
+from binloc.io.scores import Scored, write_scores, write_trials
+from binloc.io.tables import location_writer, table_output
 from binloc.steps.plot import save_figure
 from binloc.steps.render import render_file, render_folder
 
 NOISE = np.random.default_rng(0).normal(0, 0.1, (4000, 2))
 FORMATS = ("png", "svg", "pdf")
+SCORES = [("text", {}), ("json", {})]
+SCORES += [(style, {"model": "a", "snr": "0"}) for style in ("text", "json", "jsonl", "csv")]
 OURS = {
     "features": ["features.h5", "features-v1.h5"],
     "model": ["model.h5"],
     "posterior": ["posterior.h5"],
     "sound": ["made.wav"],
     "labels": ["labels.csv"],
-    "table": ["found.csv", "found.jsonl", "trials.csv", "scores.text", "scores.json"],
+    "table": ["found.csv", "found.jsonl", "trials.csv", "compared.csv"]
+    + [f"{kind}-{len(names)}.{style}" for kind in ("scores", "turns") for style, names in SCORES],
     **{style: [f"turns.{style}"] for style in ("rttm", "audacity", "textgrid")},
     "picture": [*(f"plot.{kind}" for kind in FORMATS), "unsigned.svg", "unsigned.pdf"],
 }
@@ -42,6 +46,7 @@ TYPED = {
     "remarks.csv": b"file,azimuth,elevation,remark\naz+000.0_el+00.0.wav,0,0,hums\n",
     "german.csv": b"Datei;Winkel\na.wav;30\n",
     "annotated.csv": b"file,start,end,source,azimuth,elevation,radius,lateral,level,note,who\n",
+    "my-trials.csv": b"file,start,end,true_azimuth,true_elevation,azimuth,elevation,radius,error,note,who\n",
     "config.json": b'{"file": "a.wav", "azimuth": 3}\n',
     "named.rttm": b"SPEAKER a 1 0.000 1.000 <NA> <NA> source1 <NA> <NA>\n"
     b"SPEAKER a 1 2.000 1.000 <NA> <NA> ann <NA> <NA>\n",
@@ -81,12 +86,16 @@ def folder(tmp_path_factory, arc_model):
             f"turns.{style}": lambda out, style=style: location_writer(out, style)("a b.wav", [turn])
             for style in ("rttm", "audacity", "textgrid")
         },
-        "trials.csv": lambda out: write_trials(out, scored.trials),
-        "scores.text": lambda out: write_scores(out, scored.scores, 0, "text"),
-        "scores.json": lambda out: write_scores(out, scored.scores, 0, "json"),
+        "trials.csv": lambda out: write_trials(out, {"a": scored}),
+        "compared.csv": lambda out: write_trials(out, {"a": scored, "b": scored}),
     }.items():
         write(text := io.StringIO())
         (path / name).write_text(text.getvalue())
+
+    for kind, each in {"scores": scored, "turns": api.evaluate_turns([turn], path / "named.rttm")}.items():
+        for style, names in SCORES:
+            with open(path / f"{kind}-{len(names)}.{style}", "w") as out:
+                write_scores(out, [Scored(names, each.figures)], style)
 
     figure = Figure(figsize=(9, 3))
     for kind in FORMATS:

@@ -5,16 +5,14 @@ from typing import Any
 
 import click
 
-from binloc.batch.inputs import listing
 from binloc.batch.process import importing
-from binloc.cli import locating, options
+from binloc.cli import locating, options, scoring
 from binloc.cli.messages import Progress
 from binloc.core.answers.location import LocateOptions
 from binloc.errors import UsageError
 from binloc.io.outputs import refuse_terminal
 from binloc.io.ownership import refuse_overwrite
 from binloc.io.source import PathLike
-from binloc.steps.evaluate import examine, labelled, sum_up
 from binloc.steps.heads import head_files
 from binloc.steps.train import is_sofa, training_inputs
 
@@ -137,34 +135,20 @@ def manifold(inputs: tuple[str, ...], files_from: str | None, output: str, **cho
 
 
 @command.command()
-@options.inputs
-@options.labels
-@options.clockwise
-@locating.request()
+@scoring.request("Draw the mean error against this column of the labels, with a line for each model.")
 @_output
-@options.parallel
-def errors(
-    inputs: tuple[str, ...],
-    files_from: str | None,
-    labels: str | None,
-    pattern: str | None,
-    clockwise: bool,
-    request: locating.Request,
-    output: str,
-    **parallel: Any,
-) -> None:
+def errors(scoring: scoring.Scoring, output: str) -> None:
     """Where a model errs, and by how much.
 
     \b
-    Example:
+    Examples:
       binloc plot errors test --labels test/labels.csv -m head.h5 -o errors.png
+      binloc plot errors test --labels test/labels.csv -m head.h5 -m human --by snr -o snr.pdf
     """
-    paths = listing(inputs, files_from).paths
-    plot = _plotting(output, *paths, *request.files, files_from, labels)
-    recordings = labelled(paths, labels, pattern, clockwise)
-    localizer = request.localizer()
-    progress = Progress(examine(localizer, recordings, **parallel), len(recordings))
-    evaluation = sum_up((outcome.value for outcome in progress), localizer, clockwise=clockwise)
+    if len(scoring.by) > 1:
+        raise UsageError("the picture has one axis for --by; give one column")
+    plot = _plotting(output, *scoring.files)
+    trials = {name: evaluation.trials for name, evaluation in scoring.evaluations().items()}
     # A picture cannot say which inputs it lacks, so none is drawn if any failed.
-    progress.finish()
-    plot.save_figure(plot.plot_errors(evaluation.trials, request.model), output)
+    scoring.finish()
+    plot.save_figure(plot.plot_errors(trials, by=next(iter(scoring.by), None)), output)

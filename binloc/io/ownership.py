@@ -81,6 +81,13 @@ def _is_rendered_sheet(path: Path) -> bool:
 
 _is_table = _marked(
     rb"file,start,end,[\w,]+,radius,[\w,]+,note(,output)?\r?\n",
+    rb"file,start,end,true_azimuth,[\w,]+,error,note,([^\n]*,)?model\n",
+    # Scores by model and condition, in CSV, text and JSON.
+    rb"model,[^\n]*\b(radius_held(_high)?,extra|talkers,talkers_found)\n",
+    rb"model  [^\n]* (front_back +radius_held|talkers +talkers_found)\n",
+    rb'\[?\{"model": [^\n]*"sources": \d+, "missed": \d+, "mean_error": ',
+    rb'\[?\{("model": [^\n]*)?"speech": [\d.]+, "diarization_error": ',
+    rb"true speech +[\d.]+ seconds\s+diarization error ",
     rb'\{"file": "[^\n]*", "start": [^\n]*, "lateral": [^\n]*, "modes": ',
     rb'\{"sources": \d+, "missed": ',
     rb"sources +\d+\s+missed +\d+\s+extra answers ",

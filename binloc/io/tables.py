@@ -1,18 +1,17 @@
-"""Locations, trials and scores, as CSV, JSON and text."""
+"""Tables of locations, and the files that tables go to."""
 
 import csv
 import io
 import json
 import os
+import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from math import isnan
 from pathlib import Path
 from typing import Literal, TextIO
 
 from binloc.core.answers.location import Location
-from binloc.core.answers.metrics import Scores, Trial
 from binloc.core.answers.turns import Turns
 from binloc.errors import UsageError
 from binloc.io.formats import STYLE_OF_SUFFIX
@@ -22,26 +21,6 @@ from binloc.io.source import STANDARD_STREAM, PathLike
 from binloc.io.turns import TURN_STYLES, recording_id, recording_ids
 
 COLUMNS = ("file", "start", "end", "source", "azimuth", "elevation", "radius", "lateral", "level", "note")
-TRIAL_COLUMNS = (
-    *("file", "start", "end", "true_azimuth", "true_elevation"),
-    *("azimuth", "elevation", "radius", "error", "note"),
-)
-# Each figure's caption and unit in the text.
-_SCORE_LINES = {
-    "sources": ("sources", ""),
-    "missed": ("missed", ""),
-    "extra": ("extra answers", ""),
-    "mean_error": ("mean error", "degrees"),
-    "median_error": ("median error", "degrees"),
-    "rms_error": ("RMS error", "degrees"),
-    "azimuth_error": ("azimuth error", "degrees"),
-    "elevation_error": ("elevation error", "degrees"),
-    "lateral_error": ("left-right error", "degrees"),
-    "within_5": ("within 5 degrees", "%"),
-    "within_10": ("within 10 degrees", "%"),
-    "front_back": ("front-back confusions", "%"),
-    "radius_held": ("truth within radius", "%"),
-}
 # A spreadsheet would run a name that starts with one of the first four; a reader would trim the others.
 _UNSAFE_STARTS = ("=", "+", "-", "@", "#", " ", "\t", "\r")
 
@@ -52,6 +31,13 @@ Writer = Callable[[str, Sequence[Location]], None]
 def as_text(path: str) -> str:
     """A path that a spreadsheet keeps as text. A lone dash, for standard input, is safe."""
     return f"./{path}" if path.startswith(_UNSAFE_STARTS) and path != STANDARD_STREAM else path
+
+
+def inert(cell: str) -> str:
+    """A user's cell that a spreadsheet will not run. A number stays one."""
+    return (
+        f"'{cell}" if cell.startswith(tuple("=+-@\t\r")) and not re.fullmatch(r"[-+][\d.,]*", cell) else cell
+    )
 
 
 def degrees(angle: float | None) -> float | None:
@@ -178,33 +164,6 @@ class LocationTable:
 
             yield gather
             flush()
-
-
-def figures(scores: Scores) -> dict[str, float | None]:
-    """Scores that JSON can carry: None where no source was found to measure."""
-    return {key: None if isnan(value) else round(value, 3) for key, value in scores._asdict().items()}
-
-
-def write_scores(stream: TextIO, scores: Scores, extra: int, style: str) -> None:
-    """Write the figures as "text" or "json"."""
-    scored = figures(scores) | {"extra": extra}
-    if style == "json":
-        stream.write(json.dumps(scored, allow_nan=False) + "\n")
-        return
-    for key, (caption, unit) in _SCORE_LINES.items():
-        value = scored[key]
-        shown = f"{'-':>7}" if value is None else f"{value:7.{1 if unit else 0}f} {unit}"
-        stream.write(f"{caption:<22}{shown}".rstrip() + "\n")
-
-
-def write_trials(stream: TextIO, trials: Iterable[Trial]) -> None:
-    """Write a CSV row for each trial."""
-    CsvTable(stream, TRIAL_COLUMNS).write(map(_cells, trials))
-
-
-def _cells(trial: Trial) -> list[Cell]:
-    file, start_s, end_s, *angles, notes = trial
-    return [as_text(file), float(start_s), float(end_s), *map(degrees, angles), " ".join(notes)]
 
 
 @contextmanager

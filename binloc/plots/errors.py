@@ -41,10 +41,12 @@ def errors_figure(truth: np.ndarray, found: np.ndarray, radius_deg: np.ndarray, 
     leaving = lines[np.abs(lines[:, 1, 0]) > 180]
     leaving[..., 0] -= 360 * np.sign(leaving[:, 1:, 0])
     places.add_collection(LineCollection([*lines, *leaving], colors=style.GREY, linewidths=0.6))
-    for label, which, colour in (
+    has_radius = not np.isnan(scores.radius_held)
+    kinds = [
         ("truth within the radius", error <= radius_deg, _FOUND),
         ("truth beyond it", error > radius_deg, _WRONG),
-    ):
+    ]
+    for label, which, colour in kinds if has_radius else [("answered", ~missed, _FOUND)]:
         places.plot(azimuth[which], marks[which], "o", color=colour, markersize=3, label=label, clip_on=False)
     if missed.any():
         places.plot(azimuth[missed], start[missed], "kx", markersize=5, label="missed", clip_on=False)
@@ -64,7 +66,5 @@ def _cumulative(axes: Axes, error_deg: np.ndarray, scores: metrics.Scores) -> No
     axes.set_xticks([0.1, 1, 10, 100], ["0.1", "1", "10", "100"])
     axes.grid()
     if len(error_deg):
-        axes.set_title(
-            f"Mean {scores.mean_error:.1f}°, median {scores.median_error:.1f}°\n"
-            f"The radius held {scores.radius_held:.0f}%"
-        )
+        held = "" if np.isnan(scores.radius_held) else f"\nThe radius held {scores.radius_held:.0f}%"
+        axes.set_title(f"Mean {scores.mean_error:.1f}°, median {scores.median_error:.1f}°{held}")

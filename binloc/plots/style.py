@@ -55,11 +55,11 @@ def styled() -> Iterator[None]:
 def titled(name: str, subject: str, height_in: float) -> Figure:
     """An empty figure about the user's file `name`."""
     figure = Figure(figsize=(WIDTH_IN, height_in))
-    figure.suptitle(f"{_drawable(name)}: {subject}" if name else subject.capitalize(), fontsize=10)
+    figure.suptitle(f"{drawable(name)}: {subject}" if name else subject.capitalize(), fontsize=10)
     return figure
 
 
-def _drawable(name: str) -> str:
+def drawable(name: str) -> str:
     """The end of a name, with escapes for what the font would draw as boxes or cannot encode."""
     font = font_manager.get_font(font_manager.findfont(_FONT))
     text = "".join(c if c.isprintable() and font.get_char_index(ord(c)) else ascii(c)[1:-1] for c in name)

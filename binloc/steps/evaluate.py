@@ -14,14 +14,15 @@ from binloc.batch.executors import run
 from binloc.batch.inputs import listing
 from binloc.batch.outcomes import Outcome
 from binloc.core.answers import metrics
+from binloc.core.answers.evaluation import Evaluation, shared
 from binloc.core.answers.location import LocateOptions, Location
-from binloc.core.answers.metrics import Scores, Stretch, Trial
+from binloc.core.answers.metrics import Columns, Stretch, Trial
 from binloc.core.features.windows import Spans, Window
 from binloc.core.localize.observation import Observation
 from binloc.core.models.model import Model
 from binloc.errors import BinlocError
 from binloc.io.audio import Channels
-from binloc.io.labels import label_inputs
+from binloc.io.labels import Label, label_inputs
 from binloc.io.recording import Recording
 from binloc.io.source import PathLike
 from binloc.steps import hints
@@ -30,24 +31,16 @@ from binloc.steps.sounds import Sound
 from binloc.steps.takes import Directions, Labelled, by_recording, check_spans, only_paths, with_directions
 
 # The indexes of the labels that hold in a window, and its rows.
-_Window = tuple[Sequence[int], list[Location]]
+Heard = tuple[Sequence[int], list[Location]]
 
 logger = logging.getLogger(__name__)
-
-
-class Evaluation(NamedTuple):
-    """The scores, the trials that they sum up, and how many answers matched no true source."""
-
-    scores: Scores
-    trials: list[Trial]
-    extra: int
 
 
 class Examined(NamedTuple):
     """What one recording adds to an evaluation."""
 
     trials: list[Trial]
-    extra: int
+    extra: list[Columns]  # the conditions of each answer that matched no source
 
 
 def evaluate(
@@ -108,33 +101,53 @@ def examine(
     with closing(localizer.together(examiner.hear_only, recordings, jobs=jobs, scheduler=scheduler)) as found:
         for each in found:
             windows = [] if each.error else [((0,), each.value)]
-            yield Outcome(each.index, each.item, _scored(each.item, windows), each.error)
+            yield Outcome(each.index, each.item, scored(each.item, windows), each.error)
 
 
-def sum_up(examined: Iterable[Examined], localizer: Localizer, *, clockwise: bool = False) -> Evaluation:
+def sum_up(
+    examined: Iterable[Examined], localizer: Localizer | None, *, clockwise: bool = False
+) -> Evaluation:
     """Score the trials of all recordings, with a warning if their labels look mirrored."""
     parts = list(examined)
     every = [trial for part in parts for trial in part.trials]
     if metrics.look_mirrored(every):
-        remembered = localizer.model.channels
-        given = None if localizer.channels == remembered else localizer.channels
-        logger.warning(
-            "the answers mirror the labels, and would fit with left and right exchanged. %s",
-            hints.for_recordings((trial.file for trial in every), clockwise, given, remembered),
+        hint = (
+            "Check which way the azimuths of each grow: +90 is left, unless labels are said to be clockwise"
         )
-    return Evaluation(metrics.scores_of(every), every, sum(part.extra for part in parts))
+        if localizer:
+            remembered = localizer.model.channels
+            given = None if localizer.channels == remembered else localizer.channels
+            hint = hints.for_recordings((trial.file for trial in every), clockwise, given, remembered)
+        logger.warning("the answers mirror the labels, and would fit with left and right exchanged. %s", hint)
+    return Evaluation.of(every, [each for part in parts for each in part.extra])
 
 
-def _scored(item: Labelled, windows: Iterable[_Window]) -> Examined:
-    found, extra = [], 0
+def scored(item: Labelled, windows: Iterable[Heard]) -> Examined:
+    """The trials of one recording. An extra answer has the conditions that the labels of its time share."""
+    truths = [(label.azimuth_deg, label.elevation_deg) for label in item.labels]
+    conditions = [conditions_of(label) for label in item.labels]
+    found, extra, throughout = [], [], shared(conditions)
     for active, rows in windows:
         # Rows that overlap and point the same way are one source.
-        distinct = {item.labels[n].direction: item.labels[n] for n in active}.values()
-        truths = [(label.azimuth_deg, label.elevation_deg) for label in distinct]
-        own, left_over = metrics.paired(item.path, truths, rows)
+        distinct = {item.labels[n].direction: n for n in active}.values()
+        own, left_over = metrics.paired(item.path, [truths[n] for n in distinct], rows)
         found += own
-        extra += left_over
+        if left_over:
+            extra += [shared([conditions[n] for n in active]) if active else throughout] * left_over
     return Examined(found, extra)
+
+
+def conditions_of(label: Label) -> Columns:
+    return metrics.conditions(label.path, (label.azimuth_deg, label.elevation_deg), {})
+
+
+def under_labels(rows: Iterable[Location], cut: Sequence[Stretch]) -> Iterator[Heard]:
+    """Every window, under the labels that hold at its centre."""
+    for centre_s, own in groupby(rows, lambda row: (row.start_s + row.end_s) / 2):
+        # To the microsecond, so that rounding cannot move a centre across a boundary that it lies on.
+        at_s = round(centre_s, 6)
+        n = bisect_right(cut, at_s, key=lambda stretch: stretch.start_s) - 1
+        yield cut[n].active if n >= 0 and at_s < cut[n].end_s else (), list(own)
 
 
 @dataclass(frozen=True)
@@ -145,7 +158,7 @@ class _Examiner:
 
     def __call__(self, item: Labelled) -> Examined:
         walk = self._spans if self.localizer.options.window_s is None else self._windows
-        return _scored(item, walk(item))
+        return scored(item, walk(item))
 
     def hear_only(self, item: Labelled) -> tuple[str, Window[Observation]]:
         """The name and the sound of a recording with one label, to be located along with others."""
@@ -158,19 +171,14 @@ class _Examiner:
             yield recording, metrics.stretches([label.span_s for label in item.labels])
         check_spans(item.labels, recording.duration_s)
 
-    def _windows(self, item: Labelled) -> Iterator[_Window]:
-        """Every window, under the labels that hold at its centre."""
+    def _windows(self, item: Labelled) -> Iterator[Heard]:
         with self._opened(item) as (recording, cut):
             rows = chain.from_iterable(
                 self.localizer.rows(recording.name, recording.spectra(), lambda: recording.duration_s)
             )
-            for centre_s, own in groupby(rows, lambda row: (row.start_s + row.end_s) / 2):
-                # To the microsecond, so that rounding cannot move a centre across a boundary that it lies on.
-                at_s = round(centre_s, 6)
-                n = bisect_right(cut, at_s, key=lambda stretch: stretch.start_s) - 1
-                yield cut[n].active if n >= 0 and at_s < cut[n].end_s else (), list(own)
+            yield from under_labels(rows, cut)
 
-    def _spans(self, item: Labelled) -> Iterator[_Window]:
+    def _spans(self, item: Labelled) -> Iterator[Heard]:
         for active, name, window in self._heard_spans(item):
             (rows,) = self.localizer.in_windows([(name, window)])
             yield active, rows

@@ -15,8 +15,8 @@ from binloc.errors import BinlocError
 from binloc.io.audio import USUAL_CHANNELS, Audio, Channels, checked_channels, decoding
 from binloc.io.builtin import BUILT_IN_MODELS
 from binloc.io.formats import KIND_NAMES
+from binloc.io.scores import rounded
 from binloc.io.source import HDF5_SIGNATURE, PathLike, checked_path, open_source, spooling
-from binloc.io.tables import figures
 
 if TYPE_CHECKING:
     from binloc.core.models.model import Model
@@ -100,7 +100,7 @@ def _describe_model(model: "Model") -> Description:
         "azimuth_deg": region[:2],
         "elevation_deg": region[2:],
         "largest_gap_deg": round(model.region.largest_gap_deg(model.directions), 1),
-        "cross_validation": figures(model.validation),
+        "cross_validation": rounded(model.validation._asdict()),
     }
 
 

@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from binloc.batch.inputs import Listing
+from binloc.core.answers.evaluation import Evaluation, headings_of
 from binloc.core.answers.location import LocateOptions
 from binloc.core.answers.metrics import Trial
 from binloc.core.features.stft import Settings
@@ -24,6 +25,7 @@ from binloc.io.labels import label_inputs
 from binloc.io.outputs import replacing
 from binloc.io.source import STANDARD_STREAM, PathLike
 from binloc.plots import manifold, style
+from binloc.plots.comparison import comparison_figure
 from binloc.plots.cues import cues_figure, pooled_columns
 from binloc.plots.errors import errors_figure
 from binloc.plots.posterior import posterior_figure
@@ -151,13 +153,29 @@ def _drawn(count: int) -> np.ndarray:
     return np.sort(np.random.default_rng(0).choice(count, manifold.MOST_TAKES, replace=False))
 
 
-def plot_errors(trials: Sequence[Trial], name: str = "") -> "Figure":
-    """The trials of an `Evaluation`, under the title `name`."""
-    if not trials:
+def plot_errors(
+    trials: Sequence[Trial] | Mapping[str, Sequence[Trial]], name: str = "", *, by: str | None = None
+) -> "Figure":
+    """Where a model errs; or, for several models or with `by`, their mean errors against a column.
+
+    trials: those of an `Evaluation`, or a dict of each model's name and trials.
+    name: a lone model's.
+    by: a column of the labels, or azimuth or elevation. For several models it is azimuth by default.
+    """
+    models = trials if isinstance(trials, Mapping) else {name: trials}
+    if not models or not all(models.values()):
         raise BinlocError(
             "no window lies within a label, so there is nothing to draw. Use a shorter --window"
         )
-    true_azimuth, true_elevation, azimuth, elevation, radius = np.array([t[3:8] for t in trials], float).T
+    if by or len(models) > 1:
+        (heading,) = headings_of([by or "azimuth"], (x.conditions for each in models.values() for x in each))
+        parts = {
+            model: {value: part for (value,), part in Evaluation.of(list(each)).by(heading).items()}
+            for model, each in models.items()
+        }
+        return comparison_figure(parts, heading)
+    ((name, only),) = models.items()
+    true_azimuth, true_elevation, azimuth, elevation, radius = np.array([t[3:8] for t in only], float).T
     return errors_figure(unit(true_azimuth, true_elevation), unit(azimuth, elevation), radius, name)
 
 

@@ -24,7 +24,8 @@ from binloc.core.training import takes
 from binloc.errors import BinlocError
 from binloc.io.labels import Label, label_inputs, read_labels
 from binloc.io.recording import open_recording
-from binloc.io.tables import table_output, write_scores
+from binloc.io.scores import Scored, write_scores
+from binloc.io.tables import table_output
 from binloc.steps.heads import read_responses
 
 # Degrees between candidates: over the whole region, and then round the best of those.
@@ -110,7 +111,7 @@ def scores(head: str, trained: str, tests: list[Label]) -> metrics.Scores:
         found.append(Search(steering, around(coarse.best(stft), region)).best(stft))
     truth = np.array([unit(*label.direction) for label in tests])
     # SRP-PHAT always answers, and has no radius.
-    return metrics.score(truth, np.array(found), np.zeros(len(tests)))._replace(radius_held=float("nan"))
+    return metrics.score(truth, np.array(found), np.full(len(tests), np.nan))
 
 
 def main() -> None:
@@ -127,7 +128,7 @@ def main() -> None:
         tests = label_inputs([found.path for found in find_inputs(given.inputs)], sheet=given.labels)
         result = scores(given.head, given.trained, tests)
         with table_output(given.output) as stream:
-            write_scores(stream, result, 0, "json")
+            write_scores(stream, [Scored({}, result._asdict() | {"extra": 0})], "json")
     except BinlocError as error:
         sys.exit(f"error: {error}")
 

@@ -1,6 +1,6 @@
 """Scoring answers against the truth: which belongs to which source, and how far off it is."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -20,6 +20,8 @@ MIRRORED_ERROR_DEG, MIRRORED_SHARE = 15.0, 1 / 3
 
 Span = tuple[float, float]
 Direction = tuple[float, float]
+# The cells of a row of labels, by their headings.
+Columns = Mapping[str, str]
 
 
 class Scores(NamedTuple):
@@ -41,21 +43,30 @@ class Scores(NamedTuple):
 
 def score(truth: np.ndarray, found: np.ndarray, radius_deg: np.ndarray) -> Scores:
     """Scores of directions (N, 3). A row of NaN in `found` is a source missed."""
-    count, answered = len(truth), ~np.isnan(found[:, 0])
-    if not answered.any():
-        nan = float("nan")
-        return Scores(count, count, nan, nan, nan, nan, nan, nan, 0.0, 0.0, 0.0, nan)
-    truth, found = truth[answered], found[answered]
+    return summary(measures(truth, found, radius_deg))
+
+
+def measures(truth: np.ndarray, found: np.ndarray, radius_deg: np.ndarray) -> np.ndarray:
+    """For each source (N, 6): the error; its azimuth, elevation and lateral parts; confusion; the radius."""
     error = arc_deg(truth, found)
     azimuth, elevation = np.subtract(angles(found), angles(truth))
     # At a pole every azimuth is right.
     azimuth = np.where(np.abs(truth[:, 2]) > 0.99999, 0, wrap_deg(azimuth))
     confused = (truth[:, 0] * found[:, 0] < 0) & (error > CONFUSION_DEG)
     confused &= arc_deg(truth, found * _MIRROR) < error / 2
-    means = (error, azimuth, elevation, lateral_deg(found) - lateral_deg(truth))
-    mean, *parts = (float(np.abs(each).mean()) for each in means)
+    lateral = lateral_deg(found) - lateral_deg(truth)
+    return np.abs(np.stack([error, azimuth, elevation, lateral, confused, radius_deg], axis=1))
+
+
+def summary(measured: np.ndarray) -> Scores:
+    """The scores of `measures`. Answers with no radius have no share within it."""
+    count, answered, nan = len(measured), measured[~np.isnan(measured[:, 0])], float("nan")
+    if not len(answered):
+        return Scores(count, count, nan, nan, nan, nan, nan, nan, 0.0, 0.0, 0.0, nan)
+    error, *_, confused, radius_deg = answered.T
+    mean, *parts = answered[:, :4].mean(axis=0).tolist()
     shares = (100 * int(each.sum()) / count for each in (error <= 5, error <= 10, confused))
-    held = 100 * float(np.mean(error <= radius_deg[answered]))
+    held = nan if np.isnan(radius_deg).all() else 100 * float(np.mean(error <= radius_deg))
     spread = float(np.median(error)), float(np.sqrt(np.mean(error**2)))
     return Scores._make([count, count - len(error), mean, *spread, *parts, *shares, held])
 
@@ -83,6 +94,16 @@ class Trial(NamedTuple):
     radius_deg: float | None = None
     error_deg: float | None = None
     notes: tuple[str, ...] = ()
+    columns: Columns = {}  # noqa: RUF012
+
+    @property
+    def conditions(self) -> Columns:
+        return conditions(self.file, (self.true_azimuth_deg, self.true_elevation_deg), self.columns)
+
+
+def conditions(file: str, direction: Direction, columns: Columns) -> Columns:
+    """All that a label's trials can be grouped by."""
+    return {**columns, "file": file, "azimuth": f"{direction[0]:g}", "elevation": f"{direction[1]:g}"}
 
 
 class Stretch(NamedTuple):
@@ -114,7 +135,7 @@ def without_slivers(cut: Sequence[Stretch]) -> list[Stretch]:
 
 
 def paired(file: str, truths: Sequence[Direction], rows: Sequence[Location]) -> tuple[list[Trial], int]:
-    """A trial for each truth, from the rows of one window, and how many answers are left over."""
+    """A trial for each truth, from one window's rows, and how many answers are left over, unless held."""
     answers = [row for row in rows if row.source is not None]
     truth, found = _units(truths), _units([(row.azimuth_deg, row.elevation_deg) for row in answers])
     # An empty row's note, or "several" on another source's answer, says why a source was missed.
@@ -130,11 +151,12 @@ def paired(file: str, truths: Sequence[Direction], rows: Sequence[Location]) -> 
             error_deg=float(arc_deg(truth[n], found[m])),
             notes=row.notes,
         )
-    return trials, len(answers) - len(pairs)
+    taken = {m for _, m in pairs}
+    return trials, sum(m not in taken and "held" not in row.notes for m, row in enumerate(answers))
 
 
-def scores_of(trials: Sequence[Trial]) -> Scores:
-    return score(*_directions(trials), np.array([trial.radius_deg for trial in trials], float))
+def measures_of(trials: Sequence[Trial]) -> np.ndarray:
+    return measures(*_directions(trials), np.array([trial.radius_deg for trial in trials], float))
 
 
 def look_mirrored(trials: Sequence[Trial]) -> bool:

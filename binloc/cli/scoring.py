@@ -1,0 +1,141 @@
+"""The options of every command that scores: labels, and the models or answers to set against them."""
+
+import functools
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import click
+
+from binloc.batch.inputs import listing
+from binloc.batch.outcomes import Outcome, R, T
+from binloc.cli import locating, options
+from binloc.cli.messages import Progress
+from binloc.core.answers.evaluation import Evaluation, headings_of
+from binloc.errors import UsageError
+from binloc.io.ownership import is_descriptor
+from binloc.steps.answers import evaluate_answers
+from binloc.steps.evaluate import conditions_of, examine, labelled, sum_up
+
+
+@dataclass
+class Scoring:
+    """What the user asked to have scored. Each model and table is known by its name as it was given."""
+
+    paths: Sequence[str]
+    files_from: str | None
+    labels: str | None
+    pattern: str | None
+    clockwise: bool
+    requests: Sequence[locating.Request]
+    answers: Sequence[str]
+    by: Sequence[str]
+    parallel: dict[str, Any]
+    _batches: list[Progress] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        names = [*(request.model for request in self.requests), *self.answers]
+        if not names:
+            raise UsageError("give inputs and a model with -m, or a table of answers with --answers")
+        if repeated := [name for name in names if names.count(name) > 1]:
+            raise UsageError(f"{repeated[0]}: would be scored twice; give it once")
+        if len(self.requests) > 1 and any(map(is_descriptor, self.paths)):
+            raise UsageError("each model reads the inputs anew, and a pipe is read once. Save it to a file")
+
+    @property
+    def files(self) -> list[str | None]:
+        """The inputs, which no output may replace."""
+        named = (file for request in self.requests for file in request.files)
+        return [*self.paths, *named, *self.answers, self.files_from, self.labels]
+
+    def evaluations(self) -> dict[str, Evaluation]:
+        """The directions of each model, and then of each table."""
+        given: dict[str, Any] = {"labels": self.labels, "pattern": self.pattern, "clockwise": self.clockwise}
+        # Whatever can be refused is, before the long work.
+        tables = {name: evaluate_answers(name, **given) for name in self.answers}
+        recordings = labelled(self.paths, **given) if self.requests else []
+        if recordings:
+            headings_of(self.by, (conditions_of(label) for item in recordings for label in item.labels))
+        models = {}
+        for name, localizer in [(request.model, request.localizer()) for request in self.requests]:
+            outcomes = self.watched(examine(localizer, recordings, **self.parallel), len(recordings))
+            models[name] = sum_up((each.value for each in outcomes), localizer, clockwise=self.clockwise)
+        return models | tables
+
+    def watched(self, outcomes: Iterable[Outcome[T, R]], total: int) -> Iterator[Outcome[T, R]]:
+        """The good outcomes of one model's batch. If there are none, the command ends."""
+        self._batches.append(progress := Progress(outcomes, total))
+        yield from progress
+        if progress.failed == total:
+            progress.finish()
+
+    def complete(self) -> bool:
+        return not any(progress.failed for progress in self._batches)
+
+    def finish(self) -> None:
+        """End the command with status 1 if any input failed."""
+        for progress in self._batches:
+            progress.finish()
+
+
+def request(by_help: str) -> Any:
+    """A decorator that adds the options, and passes them on as the one parameter `scoring`."""
+
+    def decorate(command: options.Command) -> options.Command:
+        @functools.wraps(command)
+        def gathered(
+            *,
+            inputs: Sequence[str],
+            files_from: str | None,
+            request: locating.Request,
+            by: Sequence[str],
+            **rest: Any,
+        ) -> Any:
+            requests = [request._replace(model=model) for model in request.model]
+            if not requests and rest["answers"]:
+                _refuse_unused({"inputs", "files_from", *request._fields, *request.options})
+            scoring = Scoring(
+                listing(inputs, files_from).paths if requests else [],
+                files_from,
+                requests=requests,
+                by=list(dict.fromkeys(name.strip() for names in by for name in names.split(","))),
+                parallel={key: rest.pop(key) for key in ("jobs", "scheduler")},
+                **{key: rest.pop(key) for key in ("labels", "pattern", "clockwise", "answers")},
+            )
+            return command(scoring=scoring, **rest)
+
+        return options.together(
+            options.inputs,
+            options.labels,
+            options.clockwise,
+            _any_number_of_models,
+            locating.request(),
+            click.option(
+                "--answers",
+                metavar="CSV",
+                multiple=True,
+                type=options.PATH,
+                help="Score this table from locate, diarize or another tool. May be repeated.",
+            ),
+            click.option("--by", metavar="COLUMN", multiple=True, help=by_help),
+            options.parallel,
+        )(gathered)
+
+    return decorate
+
+
+def _any_number_of_models(command: Any) -> Any:
+    (option,) = (each for each in command.__click_params__ if each.name == "model")
+    option.required, option.multiple, option.help = False, True, f"{option.help} May be repeated."
+    return command
+
+
+def _refuse_unused(names: set[str]) -> None:
+    context = click.get_current_context()
+    for each in context.command.params:
+        typed = context.get_parameter_source(each.name or "") is click.core.ParameterSource.COMMANDLINE
+        if each.name in names and typed and context.params[each.name] != ():
+            hint = each.get_error_hint(context)
+            raise UsageError(
+                f"{hint} is for a model, and --answers holds the answers. Leave it out, or add -m"
+            )
