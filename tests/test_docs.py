@@ -22,6 +22,7 @@ WALKS = [
     ("docs/locate.md",),
     ("docs/gllim.md",),
     ("docs/render.md",),
+    ("docs/pose.md",),
 ]
 
 

@@ -11,12 +11,28 @@ from binloc.io.model import save_model
 from binloc.io.outputs import refuse_terminal
 from binloc.io.ownership import refuse_overwrite
 from binloc.steps.heads import head_files
+from binloc.steps.poses import log_files
 from binloc.steps.train import is_sofa, train, training_inputs
 
 
 @click.command("train")
 @options.inputs
 @options.labels
+@options.pose
+@click.option(
+    "--azimuth",
+    "azimuth_deg",
+    metavar="DEGREES",
+    type=click.FloatRange(-360, 360),
+    help="With --pose: how far left the loudspeaker is at zero pose.  [default: 0]",
+)
+@click.option(
+    "--elevation",
+    "elevation_deg",
+    metavar="DEGREES",
+    type=click.FloatRange(-90, 90),
+    help="And how far up.  [default: 0]",
+)
 @click.option(
     "-o", "--output", metavar="MODEL", required=True, type=options.PATH, help="The model file to write."
 )
@@ -42,12 +58,14 @@ def command(inputs: tuple[str, ...], files_from: str | None, output: str, **chos
     """Fit a model to recordings from known directions.
 
     INPUT is audio or feature files, or folders of them, labelled by --labels or --pattern. Or it is one
-    SOFA file. Takes may hold noise, speech or sweeps, with silence round them.
+    SOFA file, or with --pose a take in which the head turns before a loudspeaker. Takes may hold noise,
+    speech or sweeps, with silence round them.
 
     \b
     Examples:
       binloc train takes --labels takes/labels.csv -o head.h5
       binloc train takes --pattern 'az{azimuth}_el{elevation}' -o head.h5
+      binloc train turn.wav --pose turn.csv -o head.h5
       binloc train subject3.sofa -o subject3.h5
       binloc train --spacing 0.08 -o pair.h5
     """
@@ -55,6 +73,7 @@ def command(inputs: tuple[str, ...], files_from: str | None, output: str, **chos
     if inputs or files_from or chosen["spacing_m"] is None:
         found = training_inputs(inputs, files_from, impulse_responses=chosen["impulse_responses"])
         files = [file for name in found.paths for file in (head_files(name) if is_sofa(name) else [name])]
+    files += log_files(chosen["pose"]) if chosen["pose"] else []
     refuse_overwrite([output], "model", [*files, files_from, chosen["labels"], chosen["background"]])
     refuse_terminal(output)
     save_model(train(found, watch=lambda outcomes, total: Progress(outcomes, total).all(), **chosen), output)

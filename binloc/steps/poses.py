@@ -41,7 +41,7 @@ class Poses:
             self._shared, self.files = read_pose(pose, clockwise=clockwise), [os.fspath(pose)]
         else:
             self._folder = os.fspath(pose)
-            self.files = sorted(str(x) for x in Path(pose).rglob("*") if x.suffix.lower() in LOG_SUFFIXES)
+            self.files = log_files(pose)
             for path in self.files:
                 name = os.path.splitext(os.path.relpath(path, pose))[0].removesuffix(".pose")
                 self._logs.setdefault(name_parts(name), []).append(path)
@@ -63,6 +63,13 @@ class Poses:
             f"{input_name}: has no pose log in {self._folder}; name one {Path(input_name).stem}.csv, "
             "there or in subfolders named as the input's, or give the log itself"
         )
+
+
+def log_files(pose: PathLike) -> list[str]:
+    """A log, or those in a folder."""
+    if not os.path.isdir(pose):
+        return [os.fspath(pose)]
+    return sorted(str(path) for path in Path(pose).rglob("*") if path.suffix.lower() in LOG_SUFFIXES)
 
 
 def check_span(pose: Pose, name: str, duration_s: float) -> None:

@@ -1,9 +1,12 @@
 """Reading labelled recordings into takes, and the labels of recordings that come from Python."""
 
+import logging
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import groupby
+from math import inf
 from numbers import Number
 from typing import Any, NamedTuple
 
@@ -14,19 +17,24 @@ from binloc.batch.executors import run
 from binloc.batch.outcomes import Outcome
 from binloc.core.features.stft import Settings
 from binloc.core.features.windows import Spans
-from binloc.core.training import takes
+from binloc.core.space.directions import angles, unit
+from binloc.core.training import takes, turning
 from binloc.core.training.takes import Take
 from binloc.errors import BinlocError, UsageError
 from binloc.io.audio import Channels
 from binloc.io.labels import Label
 from binloc.io.labels.label import conflicts, in_convention
 from binloc.io.recording import first_extraction
+from binloc.steps import hints
 from binloc.steps.heads import checked_directions
+from binloc.steps.poses import Poses, check_span
 from binloc.steps.sounds import Background, Sound, checked_sound, opened, read_background
 
 # A span's end may pass the recording's by this much, as rounding in a log does.
 OVERRUN_S = 0.5
 _MOST_NAMED = 20
+
+logger = logging.getLogger(__name__)
 
 # For each sound, in degrees: an azimuth, an azimuth and an elevation, or a list of such pairs or of `Label`.
 Directions = Sequence[ArrayLike | Sequence[Label]] | np.ndarray
@@ -63,6 +71,7 @@ def read_takes(
     settings: Settings | None = None,
     channels: Channels | None = None,
     background: Sound | None = None,
+    poses: Poses | None = None,
     raw: bool = False,
     jobs: int | None = None,
     scheduler: str | None = None,
@@ -71,12 +80,19 @@ def read_takes(
     """Read every label's take, or say why there will be no `product`.
 
     Settings that are not given, and the background's channels, are those of the first feature file.
+    With `poses`, a label is where the source stood in the room, and gives many takes.
     """
     extracted = first_extraction(item.path for item in recordings)
     settings = settings or (extracted.settings if extracted else Settings())
     ears = channels or (extracted.channels if extracted else None)
     steady = None if background is None else read_background(background, settings, ears)
-    outcomes = run(_Reader(settings, channels, steady, raw), recordings, jobs=jobs, scheduler=scheduler)
+    reader = _Reader(settings, channels, steady, raw)
+    outcomes = run(
+        reader if poses is None else partial(reader.turning, poses),
+        recordings,
+        jobs=jobs,
+        scheduler=scheduler,
+    )
 
     labelled, failures, first_with = [], [], dict[Channels | None, str]()
     for outcome in watch(outcomes, len(recordings)) if watch else outcomes:
@@ -86,7 +102,9 @@ def read_takes(
         labelled += outcome.value.labelled
         first_with.setdefault(outcome.value.channels, outcome.item.path)
     if failures:
-        ending = f"no {product} was made: mend these recordings, or drop their labels"
+        ending = f"no {product} was made: mend these recordings, or " + (
+            "leave them out" if poses else "drop their labels"
+        )
         raise BinlocError("\n".join([*abridged(failures), ending]))
     if len(first_with) > 1:
         raise BinlocError(
@@ -187,4 +205,33 @@ class _Reader:
                 labelled.append((label, takes.from_segments(segments, self.settings, steady, self.raw)))
             frames.drain()
         check_spans(item.labels, recording.duration_s)
+        return Takes(labelled, self.settings, recording.channels)
+
+    def turning(self, poses: Poses, item: Labelled) -> Takes:
+        label, pose = item.labels[0], poses.of(item.path)
+        if label.start_s is not None:
+            raise UsageError(
+                "with --pose a label is the source's place for a whole take; give no start and end"
+            )
+        steady, source = self.background.spectra if self.background else None, unit(*label.direction)
+        with opened(item.sound, self.settings, self.channels, item.path) as recording:
+            segments = Spans(recording.spectra(), self.settings).segments(0, inf, takes.SEGMENT_S)
+            cells = turning.pooled(segments, self.settings, pose, source, steady, self.raw)
+        check_span(pose, recording.name, recording.duration_s)
+        if not cells:
+            raise BinlocError(f"{recording.name}: is silent, or holds only the background. Record it again")
+        try:
+            stats, doa, lag_s = turning.sweep(cells, self.settings)
+        except turning.WrongWay as error:
+            remedy = hints.for_recordings([item.path], poses.clockwise, self.channels)
+            raise BinlocError(f"{recording.name}: {error}. {remedy}") from None
+        except BinlocError as error:
+            raise BinlocError(f"{recording.name}: {error}") from None
+        logger.info(
+            "%s: allowing for a log that lags the sound by %d ms", recording.name, round(1000 * lag_s)
+        )
+        labels = (Label(item.path, *direction) for direction in np.transpose(angles(doa)).tolist())
+        labelled: list[tuple[Label, Take | None]] = [
+            (each, Take(stats[n], has_pauses=False, like_response=False)) for n, each in enumerate(labels)
+        ]
         return Takes(labelled, self.settings, recording.channels)

@@ -5,21 +5,19 @@ import logging
 import os
 from collections.abc import Sequence
 from numbers import Number
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 import numpy as np
 
 from binloc.batch.inputs import Listing, as_names, listing
-from binloc.core.features.stats import CueStats
 from binloc.core.features.stft import Settings
 from binloc.core.models.model import METHODS, Model
 from binloc.core.simulation.pair import spaced_pair
 from binloc.core.simulation.responses import Responses
-from binloc.core.space.directions import angles, unit
-from binloc.core.space.spacing import spaced
-from binloc.core.training import pipeline, takes
+from binloc.core.space.directions import angles
+from binloc.core.training import pipeline
 from binloc.core.training.validation import MOST_COMPONENTS
-from binloc.errors import BinlocError, UsageError
+from binloc.errors import BinlocError, UsageError, require
 from binloc.io.audio import Channels, checked_channels
 from binloc.io.builtin import BUILT_IN_HEAD
 from binloc.io.formats import SOFA_SUFFIX
@@ -29,11 +27,12 @@ from binloc.io.source import PathLike
 from binloc.steps import hints
 from binloc.steps.heads import Head, labelled_responses, read_responses
 from binloc.steps.hints import coverage_notes, doubts, summary
+from binloc.steps.material import Material, check_count, of_responses, of_takes
+from binloc.steps.poses import PoseLike, Poses
 from binloc.steps.sounds import Sound
 from binloc.steps.takes import (
     Directions,
     Labelled,
-    Takes,
     Watcher,
     abridged,
     by_recording,
@@ -42,27 +41,12 @@ from binloc.steps.takes import (
     with_directions,
 )
 
-# Training holds about 40 kB for each take.
-MOST_TAKES = 50_000
-# A denser set of responses is thinned to this spacing: some 10,000 directions, finer than a head needs.
-THINNED_DEG = 2.0
-# A set is taken for impulse responses when over this share of it looks so; a few such takes are mishaps.
-RESPONSE_SHARE = 0.8
-# In frames longer than this, an ordinary take can look as short and as sudden as an impulse response.
-LONG_FRAME_S = 0.1
 # The narrowest and the widest pair that `--spacing` takes.
 SPACING_M = 0.01, 1.0
 _MIRRORED = "the labels mirror the sound: what is labelled left reaches the right channel first or loudest"
 _SOFA_ALONE = "a SOFA file holds its directions: give it alone, without --labels, --pattern or --files-from"
 
 logger = logging.getLogger(__name__)
-
-
-class _Material(NamedTuple):
-    stats: CueStats
-    doa: np.ndarray
-    names: list[str]
-    channels: Channels | None
 
 
 def is_sofa(name: PathLike) -> bool:
@@ -86,11 +70,14 @@ def training_inputs(
 
 
 def train(
-    inputs: Head | Sequence[Sound] | Listing | None = None,
+    inputs: Head | Sound | Sequence[Sound] | Listing | None = None,
     *,
     spacing_m: float | None = None,
     labels: PathLike | Directions | None = None,
     pattern: str | None = None,
+    pose: PoseLike | None = None,
+    azimuth_deg: float | None = None,
+    elevation_deg: float | None = None,
     method: str = "aligned",
     components: int | Literal["auto"] = "auto",
     seed: int = 0,
@@ -110,36 +97,48 @@ def train(
     spacing_m: instead of inputs, how far apart two bare microphones are.
     labels: a sheet, or for each input an azimuth, (azimuth, elevation), or a list of `Label` for its spans.
     pattern: finds the directions in the files' names instead.
+    pose: how the head turned before a loudspeaker: a log, a folder of logs named as the inputs, a `Pose`, or
+        rows of time,yaw[,pitch,roll]. Then `inputs` may also be `(samples, rate_hz)`, or a list of those.
+    azimuth_deg, elevation_deg: where that loudspeaker stood at zero pose, unless labels or a pattern say so.
+        By default it is straight ahead.
     method, components, seed: the kind of model, its size, and what draws its start.
     background: a recording of the steady noise alone.
     impulse_responses: whether the files are such, rather than takes.
-    clockwise: whether the given azimuths grow to the right.
+    clockwise: whether the labels' azimuths and the yaw grow to the right.
     channels: the left and right ears', counted from 1.
     settings: the rate and frames of the analysis.
     jobs, scheduler, watch: how many recordings at a time, a Dask cluster's address, and a progress bar.
     """
     _check_options(method, components)
     channels, raw = checked_channels(channels), method != "aligned"
-    if (inputs is None) == (spacing_m is None) or (inputs is None and (labels or pattern or clockwise)):
+    if (inputs is None) == (spacing_m is None) or (
+        inputs is None and (labels or pattern or clockwise or pose is not None)
+    ):
         raise UsageError("give either inputs with their directions, or --spacing alone")
     if spacing_m is not None:
         inputs = _pair(spacing_m, settings or Settings())
-    head, recordings, source = _sorted_out(inputs, labels, pattern, clockwise, impulse_responses)
+    head: Head | None = None
+    if pose is not None and labels is None and pattern is None:
+        recordings, source = _before_loudspeaker(inputs, azimuth_deg or 0.0, elevation_deg or 0.0)
+    elif (azimuth_deg, elevation_deg) != (None, None):
+        raise UsageError("the loudspeaker's azimuth and elevation go with a pose log, in place of labels")
+    else:
+        head, recordings, source = _sorted_out(inputs, labels, pattern, clockwise, impulse_responses)
     labelled = [label for recording in recordings for label in recording.labels]
-    _check_count(len(labelled))
+    check_count(len(labelled))
     from_responses = head is not None or impulse_responses
-    if background is not None and from_responses:
-        raise UsageError("--background is for recorded takes; leave it out with impulse responses")
-    if isinstance(head, Responses) and spacing_m is not None:
+    if from_responses and (background is not None or pose is not None):
+        option = "--background" if pose is None else "--pose"
+        raise UsageError(f"{option} is for recorded takes; leave it out with impulse responses")
+    if head is not None:
         settings = settings or Settings()
-        material = _responses(head, settings, raw)._replace(channels=channels)
-    elif head is not None:
-        settings = settings or Settings()
-        # A head's receivers are no recorder's channels, so the model does not remember them.
-        material = _responses(read_responses(head, clockwise=clockwise, channels=channels), settings, raw)
+        # A head's receivers are no recorder's channels, so the model does not remember them. A pair's are.
+        receivers, remembered = (None, channels) if spacing_m else (channels, None)
+        responses = read_responses(head, clockwise=clockwise, channels=receivers)
+        material = of_responses(responses, settings, raw)._replace(channels=remembered)
     elif impulse_responses:
         settings = settings or Settings()
-        material = _responses(labelled_responses(labelled, channels), settings, raw)
+        material = of_responses(labelled_responses(labelled, channels), settings, raw)
         material = material._replace(names=[label.where for label in labelled], channels=channels)
     else:
         read = read_takes(
@@ -148,12 +147,17 @@ def train(
             settings=settings,
             channels=channels,
             background=background,
+            poses=None if pose is None else Poses(pose, clockwise),
             raw=raw,
             jobs=jobs,
             scheduler=scheduler,
             watch=watch,
         )
-        settings, material = read.settings, _takes(read, source)
+        settings, material = read.settings, of_takes(read, source)
+        if pose is not None and len(material.doa) < pipeline.FEWEST_DIRECTIONS:
+            raise BinlocError(
+                f"{source}: the head turned too little. Turn it through all that sources may reach"
+            )
 
     try:
         trained = pipeline.train(
@@ -176,7 +180,8 @@ def train(
         raise BinlocError(f"{source}: {_MIRRORED}. {remedy}") from None
     except BinlocError as error:
         raise BinlocError(f"{source}: {error}") from None
-    _report(trained, material)
+    # A turning head leaves some directions to the pauses, which is nobody's mistake.
+    _report(trained if pose is None else trained._replace(silent=[], misfits=[]), material)
     return dataclasses.replace(trained.model, channels=material.channels)
 
 
@@ -207,6 +212,22 @@ def _sorted_out(
     return None, by_recording(labelled), os.fspath(labels or inputs.name)
 
 
+def _before_loudspeaker(inputs: Any, azimuth_deg: float, elevation_deg: float) -> tuple[list[Labelled], str]:
+    """Takes that share one source, and what messages call them."""
+    require("azimuth_deg", azimuth_deg, -360, 360)
+    require("elevation_deg", elevation_deg, -90, 90)
+    match inputs:
+        case [_, Number()]:
+            sounds, name = [inputs], "inputs"
+        case [[_, Number()], *_]:
+            sounds, name = inputs, "inputs"
+        case _:
+            found = listing(inputs)
+            sounds, name = found.paths, found.name
+    directions = [(azimuth_deg, elevation_deg)] * len(sounds)
+    return with_directions(sounds, directions, None, clockwise=False, several=False), name
+
+
 def _check_options(method: str, components: int | str) -> None:
     if method not in METHODS:
         raise UsageError(f"--method is {method!r}; give one of {', '.join(METHODS)}")
@@ -223,46 +244,7 @@ def _pair(spacing_m: float, settings: Settings) -> Responses:
     return spaced_pair(spacing_m, settings.rate_hz)
 
 
-def _check_count(count: int) -> None:
-    if count > MOST_TAKES:
-        raise BinlocError(
-            f"there are {count} labelled takes, over the limit of {MOST_TAKES}. Use some of them"
-        )
-
-
-def _responses(responses: Responses, settings: Settings, raw: bool) -> _Material:
-    used = np.arange(len(responses.ir))
-    if len(used) > MOST_TAKES:
-        used = spaced(responses.doa, THINNED_DEG)
-        logger.info(
-            "using %d of %d responses, about %g degrees apart", len(used), len(responses.ir), THINNED_DEG
-        )
-        responses = responses.select(used)
-    stats = takes.response_stats(responses, settings, raw)
-    return _Material(stats, responses.doa, [f"measurement {n + 1}" for n in used], None)
-
-
-def _takes(read: Takes, source: str) -> _Material:
-    labelled, frame_s = read.labelled, read.settings.frame_s
-    if sum(take is None or take.like_response for _, take in labelled) > RESPONSE_SHARE * len(labelled):
-        if frame_s > LONG_FRAME_S:
-            raise BinlocError(
-                f"{source}: the frame of {frame_s:.3g} s is too long for these takes, whose sound fills only "
-                "a few frames. Give a shorter --frame and --hop, here or when extracting"
-            )
-        raise BinlocError(
-            f"{source}: the takes are very short, or start with a click, as impulse responses do. "
-            "If they are such responses, add --impulse-responses"
-        )
-    for line in abridged([label.where for label, take in labelled if take is None]):
-        logger.warning("%s: is shorter than one frame, and was left out", line)
-    kept = [(label, take) for label, take in labelled if take is not None]
-    doa = unit(*np.array([(label.azimuth_deg, label.elevation_deg) for label, _ in kept]).T)
-    stats = CueStats.stack([take.stats for _, take in kept])
-    return _Material(stats, doa, [label.where for label, _ in kept], read.channels)
-
-
-def _report(trained: pipeline.Training, material: _Material) -> None:
+def _report(trained: pipeline.Training, material: Material) -> None:
     lines = [
         f"{material.names[take]}: holds no directional sound in both channels" for take in trained.silent
     ]

@@ -1,6 +1,6 @@
 """Reducing a training recording, or an impulse response, to the statistics of its source alone."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import compress
 from typing import NamedTuple
@@ -33,7 +33,7 @@ BEFORE_S, KEPT_S, FADE_S, ONSET_SHARE = 0.002, 0.006, 0.006, 0.2
 # What a measured response counts for, in weights and in frames: as much as a long clean take.
 _RESPONSE_WEIGHT, _RESPONSE_FRAMES = 1000.0, 50.0
 # A file is taken for a response if it peaks this early and its second half holds this little.
-_EARLY_S, _TAIL_SHARE, _FEWEST_FRAMES = 0.06, 0.02, 4
+_EARLY_S, _TAIL_SHARE, FEWEST_FRAMES = 0.06, 0.02, 4
 
 
 class Take(NamedTuple):
@@ -44,12 +44,74 @@ class Take(NamedTuple):
     like_response: bool
 
 
-class _Segment(NamedTuple):
-    stats: CueStats
+class Levels(NamedTuple):
+    """What tells whether a segment of a take holds the source."""
+
     has_pauses: bool
     mean: np.ndarray  # (4, bins) of all its spectra
     steady: np.ndarray  # (4, bins) its quiet spectra
+    steady_db: float  # their level
+
+
+class Sums(NamedTuple):
+    """What is kept of some frames of a segment."""
+
+    stats: CueStats
     scale: np.ndarray  # (bins,) what `stats.weighted` holds of a steady spectrum
+
+    def less(self, steady: np.ndarray) -> CueStats:
+        return replace(self.stats, weighted=self.stats.weighted - steady * self.scale)
+
+
+class Segment:
+    """Spectra (4, frames, bins), weighed for how much of the source each bin holds.
+
+    Pauses are looked for in the bins of `band`, by default all.
+    """
+
+    def __init__(
+        self,
+        spectra: np.ndarray,
+        settings: Settings,
+        background: np.ndarray | None,
+        band: slice | None = None,
+    ) -> None:
+        weights = OnsetWeigher(settings)(spectra)
+        power = weights.power
+        around = cues.smooth(cues.smooth(power, _REACH_BINS), _REACH_FRAMES, axis=0)
+        rank = int(QUIET_QUANTILE * len(around))
+        quiet = (around <= QUIET_MARGIN * np.partition(around, rank, axis=0)[rank]).astype(np.float32)
+        steady = np.einsum("tf,ctf->cf", quiet, spectra) / np.maximum(quiet.sum(axis=0), 1)
+        loud = around > LOUD_RATIO * cues.smooth(steady[0] + steady[1] + POWER_FLOOR, _REACH_BINS)
+        loud_frames = np.count_nonzero(loud[:, band or cues.usable_bins(settings)].sum(axis=1) >= LOUD_BINS)
+        has_pauses = bool(loud_frames * settings.hop_s >= LOUD_S)
+        if background is None:
+            background = steady * has_pauses
+
+        # Bins that hold only the window's leakage, as above a low-pass filter, are as empty as background.
+        least = SOUNDING_RATIO * cues.smooth(background[0] + background[1], _REACH_BINS)
+        least += FAR_LEAKAGE * power[:, 2:].mean(axis=0).max() + 10 * POWER_FLOOR
+        sounding = np.maximum(1 - least / np.maximum(around, POWER_FLOOR), 0)
+        counted = (weights.weight + SOUNDING_WEIGHT * power / np.maximum(around, power)) * sounding
+        steady_db = float(log_level(steady[:, band or slice(None)]))
+        self.levels = Levels(has_pauses, spectra.mean(axis=1), steady, steady_db)
+        self.weights = weights._replace(weight=counted)
+        self._spectra, self._background = spectra, background
+        self._heard = (weights.weight > classic.HEARD_WEIGHT) & (sounding > 0)
+
+    def sums(self, raw: bool, frames: np.ndarray | slice = slice(None)) -> Sums:
+        """Of some frames, less the background. `raw` adds the cues that the closed-form methods need."""
+        spectra, weight, power = (
+            self._spectra[:, frames],
+            self.weights.weight[frames],
+            self.weights.power[frames],
+        )
+        stats = CueStats.of(spectra, self.weights._replace(weight=weight, power=power))
+        stats = replace(stats, total=stats.total - self._background * len(power))
+        if raw:
+            stats = replace(stats, ilpd=classic.ilpd_sums(spectra, self._heard[frames]))
+        sums = Sums(stats, (weight / power).sum(axis=0))
+        return sums._replace(stats=sums.less(self._background))
 
 
 def from_segments(
@@ -58,60 +120,34 @@ def from_segments(
     background: np.ndarray | None = None,
     raw: bool = False,
 ) -> Take | None:
-    """The sounding part of spectra (4, frames, bins), less the background: as given, or from the pauses.
-
-    With `raw`, the statistics hold the raw cues that the closed-form methods need.
-    """
-    reduced: list[_Segment] = []
-    like_response = False
+    """The sounding part of spectra (4, frames, bins), less the background: as given, or from the pauses."""
+    levels, sums, like_response = list[Levels](), [], False
     for spectra in segments:
-        like_response = not reduced and _like_response(spectra[:2].sum(axis=(0, 2)), settings)
-        reduced.append(_segment(unmuted(spectra), settings, background, raw))
-    if not reduced:
+        like_response = not levels and _like_response(spectra[:2].sum(axis=(0, 2)), settings)
+        segment = Segment(unmuted(spectra), settings, background)
+        levels.append(segment.levels)
+        sums.append(segment.sums(raw))
+    if not levels:
         return None
-    reduced = list(compress(reduced, _audible([each.mean for each in reduced])))
-    sounding = [segment for segment in reduced if segment.has_pauses]
-    steady = [segment for segment in reduced if not segment.has_pauses]
+    left_in, has_pauses = with_source(levels, background is not None)
+    first, *rest = (sums[n].less(steady) for n, steady in left_in.items())
+    return Take(sum(rest, first), has_pauses, like_response)
+
+
+def with_source(levels: Sequence[Levels], known: bool) -> tuple[dict[int, np.ndarray], bool]:
+    """The background still in each segment that holds the source, by number, and whether the take pauses.
+
+    A background that is `known` has been taken out of them all.
+    """
+    audible = dict(compress(enumerate(levels), _audible([each.mean for each in levels])))
     # A steady piece is the source if it is far above the quietest piece, which is then the background.
-    quietest = min((segment.steady for segment in reduced), key=log_level)
-    loud = [
-        segment
-        for segment in steady
-        if log_level(segment.steady) - log_level(quietest) > 10 * np.log10(SOUNDING_RATIO)
-    ]
-    if background is None:
-        for segment in loud:
-            segment.stats.weighted[:] -= quietest * segment.scale
-    first, *rest = (segment.stats for segment in sounding + loud or steady)
-    return Take(sum(rest, first), bool(sounding or loud), like_response)
-
-
-def _segment(spectra: np.ndarray, settings: Settings, background: np.ndarray | None, raw: bool) -> _Segment:
-    weights = OnsetWeigher(settings)(spectra)
-    power = weights.power
-    around = cues.smooth(cues.smooth(power, _REACH_BINS), _REACH_FRAMES, axis=0)
-    rank = int(QUIET_QUANTILE * len(around))
-    quiet = (around <= QUIET_MARGIN * np.partition(around, rank, axis=0)[rank]).astype(np.float32)
-    steady = np.einsum("tf,ctf->cf", quiet, spectra) / np.maximum(quiet.sum(axis=0), 1)
-    loud = around > LOUD_RATIO * cues.smooth(steady[0] + steady[1] + POWER_FLOOR, _REACH_BINS)
-    loud_frames = np.count_nonzero(loud[:, cues.usable_bins(settings)].sum(axis=1) >= LOUD_BINS)
-    has_pauses = loud_frames * settings.hop_s >= LOUD_S
-    if background is None:
-        background = steady * has_pauses
-
-    # Bins that hold only the window's leakage, as above a low-pass filter, are as empty as background.
-    least = SOUNDING_RATIO * cues.smooth(background[0] + background[1], _REACH_BINS)
-    least += FAR_LEAKAGE * power[:, 2:].mean(axis=0).max() + 10 * POWER_FLOOR
-    sounding = np.maximum(1 - least / np.maximum(around, POWER_FLOOR), 0)
-    counted = (weights.weight + SOUNDING_WEIGHT * power / np.maximum(around, power)) * sounding
-    stats, scale = CueStats.of(spectra, weights._replace(weight=counted)), (counted / power).sum(axis=0)
-    stats = replace(
-        stats, weighted=stats.weighted - background * scale, total=stats.total - background * len(power)
-    )
-    if raw:
-        heard = (weights.weight > classic.HEARD_WEIGHT) & (sounding > 0)
-        stats = replace(stats, ilpd=classic.ilpd_sums(spectra, heard))
-    return _Segment(stats, bool(has_pauses), spectra.mean(axis=1), steady, scale)
+    quietest = min(audible.values(), key=lambda each: each.steady_db)
+    found = {
+        n: quietest.steady * (not known and not each.has_pauses)
+        for n, each in audible.items()
+        if each.has_pauses or each.steady_db - quietest.steady_db > 10 * np.log10(SOUNDING_RATIO)
+    }
+    return found or dict.fromkeys(audible, 0 * quietest.steady), bool(found)
 
 
 def _audible(means: list[np.ndarray]) -> list[bool]:
@@ -129,7 +165,7 @@ def mean_spectra(segments: Iterable[np.ndarray]) -> tuple[np.ndarray, int]:
 
 
 def _like_response(energy: np.ndarray, settings: Settings) -> bool:
-    if len(energy) < _FEWEST_FRAMES:
+    if len(energy) < FEWEST_FRAMES:
         return True
     early = energy.argmax() * settings.hop_s < _EARLY_S
     return bool(early and energy[len(energy) // 2 :].sum() < _TAIL_SHARE * energy.sum())
