@@ -125,7 +125,7 @@ def test_a_scenes_truth_stays_in_the_room(arc_model):
 
 def test_rendered_noise_follows_the_log_and_never_replaces_it(binloc, tmp_path):
     log = saved(tmp_path / "log.csv", "time,yaw,pitch\n0,0,0\n1.5,20,70\n")
-    line = "render", "kemar", "--azimuth", 0, "--rate", 8000, "--pose", log
+    line = "render", "kemar", "--azimuth", 0, "--rate", 8000, "--room", 1, "--pose", log
     assert "from any measured direction" in binloc(*line, "-o", tmp_path / "a.wav").stderr
     assert info(tmp_path / "a.wav")["duration_s"] == pytest.approx(1.5, abs=0.05)
     assert "pose log spans 0 to 1.5 s" in binloc(*line, "--duration", 5, "-o", tmp_path / "b.wav").stderr

@@ -16,8 +16,9 @@ PoseLike = PathLike | Pose | np.ndarray | Sequence[Sequence[float]]
 """A log's path, a folder of logs named as the inputs, a `Pose`, or rows of time,yaw[,pitch,roll]."""
 
 LOG_SUFFIXES = (".csv", ".tsv", ".txt", ".log")
-# How long the first or last pose may be held: more forgives a late tracker, and hides a log cut short.
-SLACK_S = 0.5
+# The first or last pose may be held for a third of the sound, within these limits. More would forgive a
+# later tracker, and hide a log cut short.
+SLACK_S = 0.5, 1.0
 # In milliseconds a log seems 1000 times as long as its sound, or this much if it was stopped early.
 MILLISECONDS_RATIO = 500
 
@@ -75,7 +76,7 @@ def log_files(pose: PathLike) -> list[str]:
 def check_span(pose: Pose, name: str, duration_s: float) -> None:
     """Refuse a whole sound of this length if it lies well outside the log's times."""
     first_s, last_s, step_s = pose.time_s[0], pose.time_s[-1], usual_step_s(pose)
-    slack_s = SLACK_S + min(step_s, SLACK_S)
+    slack_s = np.clip(duration_s / 3, *SLACK_S)
     # Whole milliseconds are at least 1 apart.
     if last_s > MILLISECONDS_RATIO * duration_s and step_s >= 1:
         remedy = "Its times look like milliseconds: give seconds, or head the column 'time (ms)'"

@@ -262,7 +262,8 @@ def _turning(scene: Scene, pose: Pose | None, name: str) -> Scene:
     if pose is None:
         return scene
     check_span(pose, name, max(scene.span(source)[1] for source in scene.sources) / scene.listener.rate_hz)
-    return replace(scene, pose_deg=pose.at)
+    # A tail that outlasted the log would have the two refused together.
+    return replace(scene, pose_deg=pose.at, most_samples=round(pose.time_s[-1] * scene.listener.rate_hz))
 
 
 def _warn_if_far(scene: Scene, source: Source, name: str) -> None:

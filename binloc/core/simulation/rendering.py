@@ -93,12 +93,14 @@ class Scene:
 
     room: None for a free field.
     pose_deg: the head's yaw, pitch and roll as a function of seconds; None if it stays at zero.
+    most_samples: where the last tail is cut; None to let it ring out.
     """
 
     listener: Listener
     sources: Sequence[Source]
     room: Room | None = None
     pose_deg: Callable[[float], ArrayLike] | None = None
+    most_samples: int | None = None
 
     def span(self, source: Source) -> tuple[int, int]:
         """The samples at which a source starts and ends."""
@@ -204,7 +206,7 @@ def _mixed(scene: Scene, block_samples: int) -> Iterator[np.ndarray]:
                 mix = _added(mix, at - first, wet)
         yield mix[:, : stop - first]
         ringing = mix[:, stop - first :]
-    yield ringing
+    yield ringing if scene.most_samples is None else ringing[:, : max(1, scene.most_samples - ends.max())]
 
 
 def _added(mix: np.ndarray, at: int, wet: np.ndarray) -> np.ndarray:

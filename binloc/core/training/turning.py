@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from operator import add
 from typing import NamedTuple
 
 import numpy as np
@@ -35,6 +36,8 @@ LEAST_ITD_RATE = 50e-6
 UNEXPLAINED_SHARE = 0.25
 # A head that turns less than this, in sines, shows nothing of which way it did.
 LEAST_TURN = 0.05
+# A longer lag cannot be taken out along the head's velocity.
+MOST_LAG_S = 0.3
 _LAG_ROUNDS = 3
 
 
@@ -58,7 +61,7 @@ class Cell(NamedTuple):
     path: np.ndarray  # (3, 3) as `_path` gives, summed with the frames' weights
 
     def plus(self, other: "Cell | None") -> "Cell":
-        return self if other is None else Cell(*(a + b for a, b in zip(self, other, strict=True)))
+        return self if other is None else Cell(*map(add, self, other))
 
 
 _Cells = dict[tuple[int, ...], Cell]
@@ -125,8 +128,8 @@ def sweep(cells: Sequence[Cell], settings: Settings) -> Sweep:
         raise WrongWay("the yaw turns the wrong way for the sound")
     lag_s, law = _lag_and_law(doa[clear], velocity[clear], itd_s)
     doa = normalize(doa + lag_s * velocity)
-    miss_s = np.median(np.abs(itd_s - itd.terms(doa[clear]) @ law))
-    if miss_s > max(SUSPECT_ITD_S, UNEXPLAINED_SHARE * itd_s.std()):
+    astray = np.abs(seen.itd_s - itd.terms(doa) @ law) > max(SUSPECT_ITD_S, UNEXPLAINED_SHARE * itd_s.std())
+    if abs(lag_s) > MOST_LAG_S or np.average(astray, weights=stats.weight.sum(axis=1)) > 0.5:
         raise BinlocError(
             "the sound does not follow the pose log. Check that the log is this take's, that both start "
             "together, and that only the loudspeaker sounds"
