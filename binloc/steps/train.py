@@ -44,7 +44,9 @@ from binloc.steps.takes import (
 # The narrowest and the widest pair that `--spacing` takes.
 SPACING_M = 0.01, 1.0
 _MIRRORED = "the labels mirror the sound: what is labelled left reaches the right channel first or loudest"
-_SOFA_ALONE = "a SOFA file holds its directions: give it alone, without --labels, --pattern or --files-from"
+_SOFA_ALONE = (
+    "a SOFA file holds its directions: give it alone, without --labels, --pattern, --pose or --files-from"
+)
 
 logger = logging.getLogger(__name__)
 
@@ -223,6 +225,8 @@ def _before_loudspeaker(inputs: Any, azimuth_deg: float, elevation_deg: float) -
             sounds, name = inputs, "inputs"
         case _:
             found = listing(inputs)
+            if any(map(is_sofa, found.paths)):
+                raise UsageError(_SOFA_ALONE)
             sounds, name = found.paths, found.name
     directions = [(azimuth_deg, elevation_deg)] * len(sounds)
     return with_directions(sounds, directions, None, clockwise=False, several=False), name

@@ -27,6 +27,8 @@ RADII_DEG = (4.5, 7, 10, 14)
 ENOUGH_TRUST = 0.4
 # Turning changes the treble's level as a pause would, so pauses are looked for below this.
 UNSHADED_HZ = 750.0
+# Steady segments this close in level are all source or all background. Less would cost memory.
+ALIKE_DB = 3.0
 # The head's speed is its mean over this much on each side, which evens out a tracker's jitter.
 SPEED_S = 0.1
 # A lag is believed by half if it changes the ITD this fast beyond what direction explains: 6 degrees a
@@ -91,7 +93,7 @@ def pooled(
         position += spectra.shape[1]
 
         segment, path = takes.Segment(kept[:4], settings, background, band), _path(pose, source, time_s)
-        kind = None if segment.levels.has_pauses else round(segment.levels.steady_db / takes.SOUNDING_RATIO)
+        kind = None if segment.levels.has_pauses else round(segment.levels.steady_db / ALIKE_DB)
         _, cells = kinds.setdefault(kind, (segment.levels, {}))
         places = np.column_stack([np.rint(path[:, 0] / np.radians(CELL_DEG)), path[:, 1, 1] > 0])
         keys, cell_of = np.unique(places.astype(int), axis=0, return_inverse=True)
