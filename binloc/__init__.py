@@ -22,6 +22,8 @@ _HOMES = {
     "evaluate": "steps.evaluate",
     "evaluate_answers": "steps.answers",
     "evaluate_turns": "steps.turn_scores",
+    "diarize": "steps.diarize",
+    "Diarizer": "steps.diarize",
     "separate": "steps.separate",
     "render": "steps.render",
     "render_file": "steps.render",
@@ -60,6 +62,8 @@ if TYPE_CHECKING:
     from binloc.io.raw import Raw as Raw
     from binloc.io.scenes import SceneSource as SceneSource
     from binloc.steps.answers import evaluate_answers as evaluate_answers
+    from binloc.steps.diarize import Diarizer as Diarizer
+    from binloc.steps.diarize import diarize as diarize
     from binloc.steps.evaluate import evaluate as evaluate
     from binloc.steps.extract import extract as extract
     from binloc.steps.info import info as info

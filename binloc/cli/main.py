@@ -13,7 +13,7 @@ from binloc.batch.process import importing
 from binloc.cli import messages
 from binloc.errors import UsageError
 
-COMMANDS = ("extract", "train", "locate", "separate", "evaluate", "render", "plot", "info")
+COMMANDS = ("extract", "train", "locate", "diarize", "separate", "evaluate", "render", "plot", "info")
 # As shells report a process that SIGPIPE ended.
 _READER_LEFT = 141
 

@@ -5,7 +5,7 @@ import logging
 import os
 import sys
 import time
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from typing import Generic
 
 import click
@@ -63,6 +63,32 @@ def _level_option(names: list[str], level: int, help: str) -> click.Option:
     return click.Option(names, is_flag=True, is_eager=True, expose_value=False, callback=choose, help=help)
 
 
+def sound_progress(inputs: int, scheduler: str | None) -> Callable[[str, float, float | None], None] | None:
+    """What shows how far a lone recording has come, on a terminal. `Progress` erases it."""
+
+    def draw(stage: str, done_s: float, total_s: float | None) -> None:
+        reached = f"{stage} {_clock(done_s)}"
+        _show(f"{_bar(done_s / total_s)} {reached} of {_clock(total_s)}" if total_s else reached)
+
+    return draw if inputs == 1 and scheduler is None and _shows_bars() else None
+
+
+def _shows_bars() -> bool:
+    return sys.stderr.isatty() and _logger.isEnabledFor(logging.INFO)
+
+
+def _bar(share: float) -> str:
+    return f"[{'#' * int(_BAR_COLUMNS * min(share, 1)):-<{_BAR_COLUMNS}}]"
+
+
+def _clock(seconds: float) -> str:
+    return "{}:{:02}".format(*divmod(round(seconds), 60))
+
+
+def _show(line: str) -> None:
+    click.echo(_ERASE_LINE + line, nl=False, err=True)
+
+
 class Progress(Generic[T, R]):
     """The good outcomes of a batch of `total` items. The others are reported, and counted in `failed`.
 
@@ -76,7 +102,7 @@ class Progress(Generic[T, R]):
         self.failed = 0
         self._outcomes = outcomes
         self._total = total
-        self._shown = total > 1 and sys.stderr.isatty() and _logger.isEnabledFor(logging.INFO)
+        self._shown = _shows_bars()
 
     def __iter__(self) -> Iterator[Outcome[T, R]]:
         reached = 0
@@ -115,12 +141,10 @@ class Progress(Generic[T, R]):
             raise BinlocError(f"{self.failed} of {self._total} inputs failed")
 
     def _draw(self, done: int, elapsed_s: float) -> None:
-        if self._shown:
-            bar = ("#" * (_BAR_COLUMNS * done // self._total)).ljust(_BAR_COLUMNS, "-")
-            minutes, seconds = divmod(round(elapsed_s * (self._total - done) / max(done, 1)), 60)
-            left = f", {minutes}:{seconds:02} left" if done else ""
-            click.echo(f"{_ERASE_LINE}[{bar}] {done}/{self._total}{left}", nl=False, err=True)
+        if self._shown and self._total > 1:
+            left = f", {_clock(elapsed_s * (self._total - done) / done)} left" if done else ""
+            _show(f"{_bar(done / self._total)} {done}/{self._total}{left}")
 
     def _erase(self) -> None:
         if self._shown:
-            click.echo(_ERASE_LINE, nl=False, err=True)
+            _show("")

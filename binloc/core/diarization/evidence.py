@@ -1,0 +1,160 @@
+"""What is kept of a recording: the onset bins of every step, and a bounded sample of its windows."""
+
+from collections import defaultdict, deque
+from collections.abc import Iterable, Iterator, Sequence
+from math import ceil, log10
+from typing import NamedTuple
+
+import numpy as np
+
+from binloc.core.features import cues
+from binloc.core.features.onsets import Weights
+from binloc.core.features.stats import CueStats
+from binloc.core.features.voicing import Voicing
+from binloc.core.features.windows import SEGMENT_S, Spans
+from binloc.core.models.aligned import BACKGROUND_SHARES, AlignedLikelihood
+from binloc.core.space.directions import unit
+from binloc.core.space.pose import Pose
+
+# Bins of less onset weight are mostly noise or echo. Lower hears fainter speech, and takes longer.
+LEAST_WEIGHT = 0.35
+# Presence is decided this often. In so short a time one of two talkers usually has most of the bins.
+STEP_S = 0.064
+# A window is long enough for a direction, and short enough to hold one talker.
+WINDOW_STEPS = 8
+# Seats are found from at most this many windows. More learn the talkers' cues better, and take longer.
+MOST_WINDOWS = 400
+# The sample is spread evenly over sectors this wide, so that one sentence in an hour is in it.
+SECTOR_DEG = 5
+# Up to this long, talkers may never take turns, and the whole recording is located as one window.
+SHORT_S = 10.0
+# A step is voiced from this periodicity, which noise reaches in about one step of fifty.
+VOICED = 0.23
+
+
+def level_db(energy: float, duration: float) -> float:
+    """Of a mean square, re full scale. Silence is -200."""
+    return 10 * log10(max(energy / duration, 1e-20))
+
+
+class Steps(NamedTuple):
+    """T steps, and the N bins in them that hold direct sound, in order of time."""
+
+    time_s: np.ndarray  # (T,) of the middle
+    power: np.ndarray  # (T,) the mean square
+    voiced: np.ndarray  # (T,)
+    bins: np.ndarray  # (T,) how many each has
+    column: np.ndarray  # (N,) of the steering table
+    cue: np.ndarray  # (3, N) whitened
+
+    @classmethod
+    def joined(cls, each: Sequence["Steps"]) -> "Steps":
+        return cls(*(np.concatenate(field, axis=-1) for field in zip(*each, strict=True)))
+
+    def select(self, which: np.ndarray) -> "Steps":
+        """The steps that a mask (T,) picks."""
+        steps, bins = np.flatnonzero(which), np.flatnonzero(np.repeat(which, self.bins))
+        return Steps(*(field.take(steps if n < 4 else bins, axis=-1) for n, field in enumerate(self)))
+
+    def summed(self, values: np.ndarray) -> np.ndarray:
+        """(..., N) to (..., T)."""
+        sums, some = np.zeros((*values.shape[:-1], len(self.bins)), np.float32), self.bins > 0
+        sums[..., some] = np.add.reduceat(values, (np.cumsum(self.bins) - self.bins)[some], axis=-1)
+        return sums
+
+
+class Excerpt(NamedTuple):
+    """One window of the sample."""
+
+    steps: Steps
+    stats: CueStats
+    strength: float
+
+    @property
+    def time_s(self) -> float:
+        return float(self.steps.time_s.mean())
+
+
+class Reader:
+    """Turns one recording's spectra into steps, and samples its windows as they go by.
+
+    `loudest` holds the spectra of the loudest SHORT_S, which begin at `loudest_start_s`.
+    """
+
+    def __init__(self, likelihood: AlignedLikelihood, pose: Pose) -> None:
+        views = likelihood.views
+        self.likelihood, self.pose = likelihood, pose
+        self._settings, self._weigh = views.head.settings, likelihood.weigher()
+        self.fine = views.view(0.0 if views.background is None else float(BACKGROUND_SHARES[1])).fine
+        self._step_frames = max(1, round(STEP_S / self._settings.hop_s))
+        self.step_s = self._step_frames * self._settings.hop_s
+        self._voicing = Voicing(self._settings)
+        self._ring = self.fine.table.at(views.region.clamp(unit(np.arange(0, 360, SECTOR_DEG))))
+        self._sectors: defaultdict[int, list[Excerpt]] = defaultdict(list)
+        self._frames = self._sampled = 0
+        self.loudest: list[np.ndarray] = []
+        self.loudest_start_s = self._energy = 0.0
+
+    def read(self, spectra: Iterable[np.ndarray]) -> Iterator[Steps]:
+        """The steps of each segment."""
+        window_s = WINDOW_STEPS * self.step_s
+        segment_s = max(1, round(SEGMENT_S / window_s)) * window_s
+        recent: deque[tuple[float, float, np.ndarray]] = deque(maxlen=ceil(SHORT_S / segment_s))
+        most = 0.0
+        for segment in Spans(spectra, self._settings).segments(0, np.inf, segment_s):
+            weights = self._weigh(segment)
+            steps = self._steps(segment, weights)
+            self._sample(steps, segment, weights)
+            recent.append((steps.power.sum(dtype=float), self._frames * self._settings.hop_s, segment))
+            if (energy := sum(each[0] for each in recent)) >= most:
+                most, self.loudest_start_s, self.loudest = energy, recent[0][1], [each[2] for each in recent]
+            self._energy += float(segment[:2, :, 2:].sum()) / 2
+            self._frames += segment.shape[1]
+            yield steps
+
+    @property
+    def level_db(self) -> float:
+        return level_db(self._energy, max(self._frames, 1))
+
+    @property
+    def excerpts(self) -> list[Excerpt]:
+        """The sample so far, in order of time."""
+        return sorted((each for kept in self._sectors.values() for each in kept), key=lambda e: e.time_s)
+
+    def _steps(self, spectra: np.ndarray, weights: Weights) -> Steps:
+        fine, settings = self.fine, self._settings
+        heavy = (
+            weights.weight[:, fine.bins.start :][:, : self._ring.shape[2] * fine.table.group] > LEAST_WEIGHT
+        )
+        frame, usable = np.divmod(np.flatnonzero(heavy), heavy.shape[1])
+        index, starts = usable + fine.bins.start, np.arange(0, len(heavy), self._step_frames)
+        chosen = spectra.reshape(4, -1).take(frame * settings.bins + index, axis=1)
+        by_frame = np.array([spectra[:2, :, 2:].sum(axis=(0, 2)) / 2, self._voicing(weights)])
+        power, voicing = np.add.reduceat(by_frame, starts, axis=1) / np.diff(starts, append=spectra.shape[1])
+        return Steps(
+            (self._frames + starts) * settings.hop_s + (self.step_s + settings.frame_s - settings.hop_s) / 2,
+            power,
+            voicing > VOICED,
+            np.bincount(frame // self._step_frames, minlength=len(starts)),
+            fine.table.column_of(usable).astype(np.int16),
+            cues.whitened(fine.whitener.take(index, axis=2), chosen),
+        )
+
+    def _sample(self, steps: Steps, spectra: np.ndarray, weights: Weights) -> None:
+        """Once the sample is full, the fullest sector gives up its weakest window for each new one."""
+        yaw_deg = self.pose.at(steps.time_s)[:, 0]
+        for start in range(0, len(steps.bins), WINDOW_STEPS):
+            window = steps.select(np.arange(len(steps.bins)) // WINDOW_STEPS == start // WINDOW_STEPS)
+            sums = np.array([np.bincount(window.column, axis, self._ring.shape[2]) for axis in window.cue])
+            agreement = self._ring.reshape(len(self._ring), -1) @ sums.astype(np.float32).ravel()
+            turn = round(yaw_deg[start] / SECTOR_DEG)
+            sector, strength = self._sectors[(agreement.argmax() + turn) % len(agreement)], agreement.max()
+            if strength <= 0:
+                continue
+            frames = slice(start * self._step_frames, (start + WINDOW_STEPS) * self._step_frames)
+            own = Weights(weights.weight[frames], weights.power[frames], weights.floor)
+            sector.append(Excerpt(window, CueStats.of(spectra[:, frames], own), float(strength)))
+            sector.sort(key=lambda each: -each.strength)
+            self._sampled += 1
+            if self._sampled > MOST_WINDOWS:
+                max(self._sectors.values(), key=lambda kept: (len(kept), kept is sector)).pop()
