@@ -16,8 +16,8 @@ from binloc.core.space.directions import angles, unit, wrap_deg
 
 AZIMUTH_LABEL, ELEVATION_LABEL, TIME_LABEL = "Azimuth (degrees)", "Elevation (degrees)", "Time (s)"
 CYCLIC = "twilight"
-# Okabe and Ito's colours, which stay apart for colour-blind readers.
-COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")
+# Okabe and Ito's colours, which stay apart for colour-blind readers. Their yellow is darkened.
+COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#8c7b00")
 GREY = "0.45"
 WIDTH_IN = 9.0
 
