@@ -41,7 +41,15 @@ _HOMES = {
 }
 __all__ = list(_HOMES)
 # Not in `__all__`, since they need the extra `plot`.
-_PLOTS = "plot_cues", "plot_posterior", "plot_track", "plot_manifold", "plot_errors", "save_figure"
+_PLOTS = (
+    "plot_cues",
+    "plot_posterior",
+    "plot_track",
+    "plot_turns",
+    "plot_manifold",
+    "plot_errors",
+    "save_figure",
+)
 _HOMES |= dict.fromkeys(_PLOTS, "steps.plot")
 
 if TYPE_CHECKING:
@@ -74,6 +82,7 @@ if TYPE_CHECKING:
     from binloc.steps.plot import plot_manifold as plot_manifold
     from binloc.steps.plot import plot_posterior as plot_posterior
     from binloc.steps.plot import plot_track as plot_track
+    from binloc.steps.plot import plot_turns as plot_turns
     from binloc.steps.plot import save_figure as save_figure
     from binloc.steps.render import RenderOptions as RenderOptions
     from binloc.steps.render import render as render

@@ -159,6 +159,40 @@ def test_each_model_has_a_row_for_each_value(binloc, takes, arc_model):
     )
 
 
+def test_trials_keep_the_columns_of_a_sheet_or_the_fields_of_a_pattern(binloc, takes, arc_model):
+    done = binloc("evaluate", takes, "--labels", takes / "labels.csv", "-m", arc_model, "--format", "csv")
+    header, first, *_ = csv.reader(io.StringIO(done.stdout.decode()))
+    assert (header[9:], first[10:]) == (
+        ["note", "SNR (dB)", "label_note", "model"],
+        ["-5", "'=1+1", str(arc_model)],
+    )
+    groups = api.evaluate(takes, arc_model, pattern="snr{snr}_az{azimuth}").by("snr")
+    assert {key: [x.file.count("snr20_") for x in part.trials] for key, part in groups.items()} == {
+        ("-5",): [0, 0],
+        ("20",): [1, 1],
+    }
+
+
+def test_a_model_scores_as_its_turns_do(binloc, scene, arc_model, tmp_path):
+    soundfile.write(
+        tmp_path / "my talk.wav", np.concatenate([scene(50, seconds=3), scene(-40, seconds=3)]), 16000
+    )
+    typed(tmp_path / "truth.rttm", *(f"SPEAKER my_talk 1 {at} 3 <NA> <NA> s{at} <NA> <NA>" for at in (0, 3)))
+    typed(tmp_path / "nobody.csv", "file,start,end,source")
+    binloc("diarize", "my talk.wav", "-m", arc_model, "-o", "found.csv", cwd=tmp_path)
+    answers = "--answers", "found.csv", "--answers", "nobody.csv", "--format", "json"
+    done = binloc(
+        "evaluate", "my talk.wav", "-m", arc_model, "--labels", "truth.rttm", *answers, cwd=tmp_path
+    )
+    direct, read, nobody = json.loads(done.stdout)
+    assert direct["diarization_error"] == pytest.approx(read["diarization_error"], abs=0.1)
+    assert (direct["diarization_error"] < 30, direct["talkers_found"], nobody["missed_speech"]) == (
+        True,
+        2,
+        100,
+    )
+
+
 @pytest.mark.parametrize(
     ("line", "message"),
     [

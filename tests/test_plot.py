@@ -206,18 +206,47 @@ def test_the_suffix_picks_the_format_and_the_bytes_repeat(tmp_path, monkeypatch,
     assert paths[0].read_bytes() == paths[1].read_bytes()
 
 
-@pytest.mark.parametrize("kind", ["cues", "posterior", "track", "manifold", "errors"])
+@pytest.mark.parametrize("kind", ["cues", "posterior", "track", "turns", "manifold", "errors"])
 def test_each_command_draws(binloc, arc, arc_model, kind):
     labelled = [arc, "--labels", arc / "labels.csv"]
     arguments = {
         "cues": ["-"],
         "posterior": ["-", "-m", arc_model],
         "track": ["-", "-m", arc_model, "--window", 0.1, "--track"],
+        "turns": ["-", "-m", arc_model],
         "manifold": labelled,
         "errors": [*labelled, "-m", arc_model],
     }
     done = binloc("plot", kind, *arguments[kind], "-o", "-", "-q", stdin=min(arc.glob("*.wav")).read_bytes())
     assert (done.status, done.stderr, done.stdout[:4]) == (0, "", PNG)
+
+
+def test_each_model_has_a_line_against_a_column():
+    trials = {
+        name: [
+            Trial("a", 0, 1, 0, 0, x, 0, 5, x, columns={"snr": snr}) for snr, x in (("10", low), ("-5", 8))
+        ]
+        for name, low in (("one", 1), ("two", 2))
+    }
+    trials["two"].append(Trial("b", 0, 1, 0, 0, columns={"snr": "-5"}))
+    errors, misses = plot.plot_errors(trials, by="SNR").axes
+    assert [line.get_label() for line in errors.lines] == ["one", "two"]
+    assert errors.lines[1].get_xydata() == pytest.approx(np.array([[-5, 8], [10, 2]]), abs=0.1)
+    assert [list(line.get_ydata()) for line in misses.lines] == [[0, 0], [50, 0]]
+
+
+def test_turns_are_bars_beside_seats(scene, arc_model):
+    sound = np.concatenate([scene(50, seconds=3), scene(-40, seconds=3), np.zeros((RATE, 2))])
+    timeline, seats = plot.plot_turns((sound, RATE), arc_model, sources=2).axes
+    assert timeline.get_xlim() == (0, 7)
+    spans_s = [
+        np.concatenate([bar.vertices[:, 0] for bar in row.get_paths()]) for row in timeline.collections
+    ]
+    azimuths = [np.degrees(text.get_position()[0]) for text in seats.texts]
+    drawn = sorted(
+        (each.min(), each.max(), azimuth / 10) for each, azimuth in zip(spans_s, azimuths, strict=True)
+    )
+    assert np.array(drawn) == pytest.approx(np.array([[0, 3, 5], [3, 6, -4]]), abs=0.6)
 
 
 def test_bad_outputs_are_refused(binloc, tmp_path, scene):

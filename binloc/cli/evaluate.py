@@ -13,7 +13,6 @@ from binloc.io.formats import STYLE_OF_SUFFIX
 from binloc.io.ownership import refuse_overwrite
 from binloc.io.scores import Scored, write_scores, write_trials
 from binloc.io.tables import table_output
-from binloc.steps.turn_scores import evaluate_turns
 
 _STYLE_OF_SUFFIX = STYLE_OF_SUFFIX | {".json": "json", ".csv": "csv"}
 
@@ -72,16 +71,10 @@ def command(
         if of_trials:
             write_trials(stream, scoring.evaluations())
         else:
-            scored = _turns(scoring, collar_s or 0.0) if turns else scoring.evaluations()
+            scored = scoring.turns(collar_s or 0.0) if turns else scoring.evaluations()
             rows = list(_rows(scored, scoring.by, seed if intervals else None))
             write_scores(stream, rows if by or len(rows) > 1 else [rows[0]._replace(names={})], style)
     scoring.finish()
-
-
-def _turns(scoring: scoring.Scoring, collar_s: float) -> dict[str, TurnEvaluation]:
-    if scoring.labels is None or scoring.pattern is not None:
-        raise UsageError("turns are scored against --labels: an RTTM, or a sheet of file,start,end,speaker")
-    return {name: evaluate_turns(name, scoring.labels, collar_s=collar_s) for name in scoring.answers}
 
 
 def _rows(

@@ -50,7 +50,7 @@ def _arguments(request: locating.Request) -> dict[str, Any]:
 
 @click.group("plot")
 def command() -> None:
-    """Draw cues, posteriors, tracks and errors.
+    """Draw cues, posteriors, tracks, turns and errors.
 
     Needs the extra `plot`: in a clone of binloc, pip install ".[plot]".
 
@@ -104,6 +104,23 @@ def track(recording: str, request: locating.Request, output: str) -> None:
     """
     plot = _plotting(output, recording, *request.files)
     plot.save_figure(plot.plot_track(_only(recording), **_arguments(request)), output)
+
+
+@command.command()
+@_recording
+@locating.request(timed=False, sources="auto")
+@_output
+def turns(recording: str, request: locating.Request, output: str) -> None:
+    """Who spoke when, and where each one sat.
+
+    \b
+    Example:
+      binloc plot turns meeting.wav -m human -o turns.png
+    """
+    plot = _plotting(output, recording, *request.files)
+    keywords = request._asdict()
+    keywords |= keywords.pop("options")
+    plot.save_figure(plot.plot_turns(_only(recording), **keywords), output)
 
 
 @command.command()

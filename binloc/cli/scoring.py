@@ -1,21 +1,25 @@
 """The options of every command that scores: labels, and the models or answers to set against them."""
 
 import functools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import click
 
+from binloc.batch.executors import run
 from binloc.batch.inputs import listing
 from binloc.batch.outcomes import Outcome, R, T
 from binloc.cli import locating, options
 from binloc.cli.messages import Progress
-from binloc.core.answers.evaluation import Evaluation, headings_of
+from binloc.core.answers.evaluation import Evaluation, TurnEvaluation, headings_of, shared
+from binloc.core.answers.location import Location
 from binloc.errors import UsageError
 from binloc.io.ownership import is_descriptor
 from binloc.steps.answers import evaluate_answers
+from binloc.steps.diarize import Diarizer
 from binloc.steps.evaluate import conditions_of, examine, labelled, sum_up
+from binloc.steps.turn_scores import compared, evaluate_turns, turns_of_inputs
 
 
 @dataclass
@@ -58,11 +62,27 @@ class Scoring:
             headings_of(self.by, (conditions_of(label) for item in recordings for label in item.labels))
         models = {}
         for name, localizer in [(request.model, request.localizer()) for request in self.requests]:
-            outcomes = self.watched(examine(localizer, recordings, **self.parallel), len(recordings))
+            outcomes = self._watched(examine(localizer, recordings, **self.parallel), len(recordings))
             models[name] = sum_up((each.value for each in outcomes), localizer, clockwise=self.clockwise)
         return models | tables
 
-    def watched(self, outcomes: Iterable[Outcome[T, R]], total: int) -> Iterator[Outcome[T, R]]:
+    def turns(self, collar_s: float) -> dict[str, TurnEvaluation]:
+        """The same for turns."""
+        if self.labels is None or self.pattern is not None:
+            raise UsageError(
+                "turns are scored against --labels: an RTTM, or a sheet of file,start,end,speaker"
+            )
+        tables = {name: evaluate_turns(name, self.labels, collar_s=collar_s) for name in self.answers}
+        truth = turns_of_inputs(self.paths, self.labels) if self.requests else {}
+        if truth:
+            headings_of(self.by, ({"file": file, **shared(rows.columns)} for file, rows in truth.items()))
+        models = {}
+        for name, job in [(request.model, _turn_finder(request)) for request in self.requests]:
+            found = {x.item: x.value for x in self._watched(run(job, truth, **self.parallel), len(truth))}
+            models[name] = compared({file: truth[file] for file in found}, found, collar_s)
+        return models | tables
+
+    def _watched(self, outcomes: Iterable[Outcome[T, R]], total: int) -> Iterator[Outcome[T, R]]:
         """The good outcomes of one model's batch. If there are none, the command ends."""
         self._batches.append(progress := Progress(outcomes, total))
         yield from progress
@@ -76,6 +96,18 @@ class Scoring:
         """End the command with status 1 if any input failed."""
         for progress in self._batches:
             progress.finish()
+
+
+def _turn_finder(request: locating.Request) -> Callable[[str], list[Location]]:
+    """`diarize`, or a track if one was asked for."""
+    if request.options["track"]:
+        return request.localizer().locate
+    if any(request.options[name] is not None for name in ("window_s", "step_s", "hold_s")):
+        raise UsageError("turns come from diarize, which has no windows. Leave them out, or add --track")
+    keywords = request._asdict()
+    ranges = {name: value for name, value in keywords.pop("options").items() if name.endswith("_range")}
+    sources: Any = request.options["sources"] if _is_typed("sources") else "auto"
+    return Diarizer(**keywords, **ranges, sources=sources).diarize
 
 
 def request(by_help: str) -> Any:
@@ -130,11 +162,14 @@ def _any_number_of_models(command: Any) -> Any:
     return command
 
 
+def _is_typed(name: str) -> bool:
+    return click.get_current_context().get_parameter_source(name) is click.core.ParameterSource.COMMANDLINE
+
+
 def _refuse_unused(names: set[str]) -> None:
     context = click.get_current_context()
     for each in context.command.params:
-        typed = context.get_parameter_source(each.name or "") is click.core.ParameterSource.COMMANDLINE
-        if each.name in names and typed and context.params[each.name] != ():
+        if each.name in names and _is_typed(each.name) and context.params[each.name] != ():
             hint = each.get_error_hint(context)
             raise UsageError(
                 f"{hint} is for a model, and --answers holds the answers. Leave it out, or add -m"

@@ -9,10 +9,10 @@ from binloc.core.answers.location import Location
 from binloc.core.answers.metrics import Columns
 from binloc.errors import BinlocError
 from binloc.io.labels import cells
-from binloc.io.labels.assign import _missing, _resolve
+from binloc.io.labels.assign import matched
 from binloc.io.labels.columns import LABELS, Layout
 from binloc.io.labels.label import Label, in_convention, refuse
-from binloc.io.labels.sheet import Sheet, _text, read_sheet, refuse_radians
+from binloc.io.labels.sheet import Sheet, read_sheet, read_text, refuse_radians
 from binloc.io.source import STANDARD_STREAM, PathLike
 from binloc.io.turns import as_field
 
@@ -21,7 +21,7 @@ _NAMES: dict[str, tuple[str, ...]] = LABELS.names | {
     "radius": ("radius",),
     "note": ("note",),
 }
-_DIRECTIONS = Layout(_NAMES, ("file", "azimuth"), "file,azimuth,elevation")
+_DIRECTIONS = Layout(_NAMES, ("file", "azimuth"), "file,azimuth,elevation", may_be_empty=True)
 # Beside turns, a name is more likely a talker's than a recording's.
 _TURNS = Layout(
     _NAMES
@@ -31,6 +31,7 @@ _TURNS = Layout(
     },
     ("start", "end"),
     "file,start,end,speaker",
+    may_be_empty=True,
 )
 # The other records that RTTM may hold.
 _RTTM_TYPES = "SPKR-INFO SEGMENT NOSCORE NO_RT_METADATA LEXEME NON-LEX NON-SPEECH FILLER EDIT IP SU CB A/P"
@@ -72,7 +73,7 @@ def read_turns(path: PathLike) -> dict[str, Rows]:
     return _by_file(_rttm_rows(os.fspath(path)) if is_rttm(path) else _sheet_rows(os.fspath(path), _TURNS))
 
 
-def matched(names: Iterable[str], paths: Sequence[str], sheet: PathLike) -> dict[str, str]:
+def recordings_meant(names: Iterable[str], paths: Sequence[str], sheet: PathLike) -> dict[str, str]:
     """Which of `paths` each of a sheet's names means, if any, as labels are matched to inputs."""
     names = list(names)
     if "" in (*names, *paths) and max(len(names), len(paths)) > 1:
@@ -82,10 +83,9 @@ def matched(names: Iterable[str], paths: Sequence[str], sheet: PathLike) -> dict
     # RTTM's names have lost their blanks, so names that are not found are tried again without.
     found: dict[str, str] = {}
     for spelt in str, as_field:
-        left = [name for name in names if name not in found]
-        indexes, faults = _resolve(list(map(spelt, left)), list(map(spelt, paths)), os.fspath(sheet))
-        refuse(os.fspath(sheet), [fault for name, fault in faults.items() if fault != _missing(name)])
-        found |= {name: paths[indexes[spelt(name)]] for name in left if spelt(name) in indexes}
+        left, by_spelling = [name for name in names if name not in found], {spelt(x): x for x in paths}
+        meant = matched(map(spelt, left), list(by_spelling), os.fspath(sheet))
+        found |= {name: by_spelling[meant[spelt(name)]] for name in left if spelt(name) in meant}
     return found
 
 
@@ -105,7 +105,7 @@ def _by_file(rows: Iterable[_Row]) -> dict[str, Rows]:
 
 def _rttm_rows(path: str) -> Iterator[_Row]:
     problems = []
-    for line, text in enumerate(_text(path).splitlines(), 1):
+    for line, text in enumerate(read_text(path).splitlines(), 1):
         fields = text.split()
         if not fields or fields[0].startswith((";", "#")) or fields[0].upper() in _RTTM_TYPES.split():
             continue
@@ -166,9 +166,9 @@ def _row(sheet: Sheet, row: list[str], filled: set[str], *, turns: bool) -> _Row
         raise ValueError(
             f"the end, {end_s:g} s, is before the start, {start_s:g} s; give the time at which it ends"
         )
-    unused = header.unused
-    columns = {x: cell for x, cell in zip(header.cells, row, strict=False) if x in unused}
-    found = _Row(given["file"], None, (start_s, end_s), notes=tuple(given["note"].split()), columns=columns)
+    found = _Row(
+        given["file"], None, (start_s, end_s), notes=tuple(given["note"].split()), columns=header.others(row)
+    )
     if turns and given["talker"]:
         # People type one name in several ways.
         return found._replace(talker=unicodedata.normalize("NFKC", given["talker"]).casefold().rstrip("."))

@@ -14,8 +14,9 @@ from binloc.core.answers.location import Location
 from binloc.core.answers.metrics import Stretch
 from binloc.core.answers.turns import TICK_S
 from binloc.errors import BinlocError
-from binloc.io.answers import matched, read_answers
+from binloc.io.answers import read_answers, recordings_meant
 from binloc.io.labels import Label, read_labels
+from binloc.io.labels.assign import warn_of_unlabelled
 from binloc.io.source import PathLike
 from binloc.steps.evaluate import Heard, labelled, scored, sum_up, under_labels
 from binloc.steps.takes import Labelled
@@ -53,7 +54,7 @@ def evaluate_answers(
 def answered(names: Iterable[str], files: Sequence[str], labels: PathLike, answers: str) -> dict[str, str]:
     """For each name in the labels, its name in the answers; or itself, if it was not answered."""
     names = list(dict.fromkeys(names))
-    found = matched(names, files, labels)
+    found = recordings_meant(names, files, labels)
     if files and names and not found:
         raise BinlocError(
             f"{answers}: names none of the recordings in {labels}: it has {files[0]!r}, "
@@ -62,9 +63,7 @@ def answered(names: Iterable[str], files: Sequence[str], labels: PathLike, answe
     if lacking := [name for name in names if name not in found]:
         message = "%s: has no rows for %d of %d recordings, such as %s, so they count as missed"
         logger.warning(message, answers, len(lacking), len(names), lacking[0])
-    if left_out := sorted(set(files).difference(found.values())):
-        message = "%s: left out, with no label: %d of %d recordings, such as %s"
-        logger.warning(message, answers, len(left_out), len(files), left_out[0])
+    warn_of_unlabelled(files, set(found.values()))
     return {name: found.get(name, name) for name in names}
 
 

@@ -126,19 +126,21 @@ def scored(item: Labelled, windows: Iterable[Heard]) -> Examined:
     """The trials of one recording. An extra answer has the conditions that the labels of its time share."""
     truths = [(label.azimuth_deg, label.elevation_deg) for label in item.labels]
     conditions = [conditions_of(label) for label in item.labels]
-    found, extra, throughout = [], [], shared(conditions)
+    found, extra, throughout = list[Trial](), [], shared(conditions)
     for active, rows in windows:
         # Rows that overlap and point the same way are one source.
         distinct = {item.labels[n].direction: n for n in active}.values()
         own, left_over = metrics.paired(item.path, [truths[n] for n in distinct], rows)
-        found += own
+        found += (
+            trial._replace(columns=item.labels[n].columns) for trial, n in zip(own, distinct, strict=True)
+        )
         if left_over:
             extra += [shared([conditions[n] for n in active]) if active else throughout] * left_over
     return Examined(found, extra)
 
 
 def conditions_of(label: Label) -> Columns:
-    return metrics.conditions(label.path, (label.azimuth_deg, label.elevation_deg), {})
+    return metrics.conditions(label.path, (label.azimuth_deg, label.elevation_deg), label.columns)
 
 
 def under_labels(rows: Iterable[Location], cut: Sequence[Stretch]) -> Iterator[Heard]:

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from binloc.batch.inputs import Listing
 from binloc.core.answers.evaluation import Evaluation, headings_of
 from binloc.core.answers.location import LocateOptions
 from binloc.core.answers.metrics import Trial
+from binloc.core.answers.turns import Turns
 from binloc.core.features.stft import Settings
 from binloc.core.models.model import Model
 from binloc.core.space.directions import unit
@@ -30,6 +31,8 @@ from binloc.plots.cues import cues_figure, pooled_columns
 from binloc.plots.errors import errors_figure
 from binloc.plots.posterior import posterior_figure
 from binloc.plots.track import track_figure
+from binloc.plots.turns import turns_figure
+from binloc.steps.diarize import Diarizer
 from binloc.steps.heads import read_responses
 from binloc.steps.locate import Localizer
 from binloc.steps.sounds import Sound, opened
@@ -85,6 +88,12 @@ def plot_track(
     localizer = Localizer(model, options, channels=channels, background=background)
     rows = chain.from_iterable(localizer.stream(sound))
     return track_figure(rows, on_arc=localizer.model.region.is_arc, tracked=options.track, name=_name(sound))
+
+
+def plot_turns(sound: Sound, model: Model | PathLike, **options: Any) -> "Figure":
+    """The turns of `diarize` over time, beside each talker's seat. The parameters are those of `diarize`."""
+    meeting = Diarizer(model, **options).meeting(sound)
+    return turns_figure(Turns([*meeting.turns, meeting.nobody]), _name(sound))
 
 
 def plot_manifold(

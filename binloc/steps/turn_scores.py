@@ -8,7 +8,9 @@ from binloc.core.answers.evaluation import TurnEvaluation, shared
 from binloc.core.answers.location import Location
 from binloc.core.answers.turns import Turns
 from binloc.errors import BinlocError, require
-from binloc.io.answers import Rows, read_turns
+from binloc.io.answers import Rows, read_turns, recordings_meant
+from binloc.io.labels.assign import missing, warn_of_unlabelled
+from binloc.io.labels.label import refuse
 from binloc.io.source import PathLike
 from binloc.steps.answers import answered
 
@@ -25,7 +27,7 @@ def evaluate_turns(
     collar_s: the whole width of a zone round each true start and end that is not scored.
     """
     require("collar_s", collar_s, 0)
-    truth, name = true_turns(labels), "answers"
+    truth, name = _true_turns(labels), "answers"
     found: Found
     if isinstance(answers, str | os.PathLike):
         found, name = {file: rows.locations for file, rows in read_turns(answers).items()}, os.fspath(answers)
@@ -34,10 +36,19 @@ def evaluate_turns(
     return compared(_renamed(truth, answered(truth, list(found), labels, name)), found, collar_s)
 
 
-def true_turns(labels: PathLike) -> dict[str, Rows]:
+def _true_turns(labels: PathLike) -> dict[str, Rows]:
     if not (truth := read_turns(labels)):
         raise BinlocError(f"{labels}: has no turns to score against; add some")
     return truth
+
+
+def turns_of_inputs(paths: Sequence[str], labels: PathLike) -> dict[str, Rows]:
+    """The true turns of those inputs that have any. Turns of a recording that is no input are refused."""
+    truth = _true_turns(labels)
+    found = recordings_meant(truth, paths, labels)
+    refuse(os.fspath(labels), [missing(name) for name in truth if name not in found])
+    warn_of_unlabelled(paths, set(found.values()))
+    return _renamed(truth, found)
 
 
 def compared(truth: Mapping[str, Rows], found: Found, collar_s: float) -> TurnEvaluation:

@@ -5,12 +5,13 @@ import os
 import posixpath
 import re
 import unicodedata
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from binloc.errors import BinlocError, UsageError
 from binloc.io.formats import AUDIO_SUFFIXES
 from binloc.io.labels import cells
+from binloc.io.labels.columns import resembles
 from binloc.io.labels.label import Label, conflicts, in_convention, refuse
 from binloc.io.labels.sheet import parse_sheet, refuse_radians
 from binloc.io.raw import RAW_SUFFIXES
@@ -57,12 +58,22 @@ def label_inputs(
         labels = _labels_from_names(paths, str(pattern))
         refuse_radians(f"--pattern {pattern!r}", labels, several=several)
         labels = [replace(x, azimuth_deg=in_convention(x.azimuth_deg, clockwise=clockwise)) for x in labels]
-    labelled = {label.path for label in labels}
+    warn_of_unlabelled(paths, {label.path for label in labels})
+    return labels
+
+
+def warn_of_unlabelled(paths: Sequence[str], labelled: Container[str]) -> None:
     if left_out := [path for path in paths if path not in labelled]:
         log.warning(
             "left out, with no label: %d of %d inputs (%s)", len(left_out), len(paths), _few(left_out)
         )
-    return labels
+
+
+def matched(names: Iterable[str], paths: Sequence[str], sheet: str) -> dict[str, str]:
+    """Which of `paths` each of a sheet's names means, if any. A name that could mean several is refused."""
+    inputs, faults = _resolve(list(names), paths, sheet)
+    refuse(sheet, [fault for name, fault in faults.items() if fault != missing(name)])
+    return {name: paths[index] for name, index in inputs.items()}
 
 
 def _from_sheet(paths: Sequence[str], sheet: str, *, clockwise: bool, several: bool) -> list[Label]:
@@ -92,7 +103,7 @@ def _resolve(names: list[str], paths: Sequence[str], sheet: str) -> tuple[dict[s
     for name in names:
         match = matcher.find(name)
         if match is None:
-            faults[name] = _missing(name)
+            faults[name] = missing(name)
         elif len(match.inputs) > 1:
             candidates = _few([paths[index] for index in match.inputs[: _NAMES_SHOWN + 1]])
             faults[name] = (
@@ -109,7 +120,7 @@ def _resolve(names: list[str], paths: Sequence[str], sheet: str) -> tuple[dict[s
         rivals = {_parts_of(_without_suffix(n)) for n, m in matches.items() if (m.whole, m.depth) == best}
         for name, match in matches.items():
             if not match.whole and (match.whole, match.depth) < best:
-                faults[name] = _missing(name)
+                faults[name] = missing(name)
             elif not match.whole and len(rivals) > 1:
                 faults[name] = (
                     f"{name!r} and a name from another folder both end like {paths[index]}; "
@@ -124,7 +135,7 @@ def _resolve(names: list[str], paths: Sequence[str], sheet: str) -> tuple[dict[s
     return inputs, faults
 
 
-def _missing(name: str) -> str:
+def missing(name: str) -> str:
     return f"no recording {name!r} among the inputs; add it to them, or correct or remove the row"
 
 
@@ -228,12 +239,13 @@ def _labels_from_names(paths: Sequence[str], pattern: str) -> list[Label]:
             ways = " or as ".join(", ".join(reading.values()) for reading in readings)
             problems.append(f"{path} can be read as {ways}; put more of the name in the pattern")
             continue
+        columns = readings[0]
         try:
-            angles = {field: cells.angle_deg(text, field) for field, text in readings[0].items()}
+            angles = {x: cells.angle_deg(columns.pop(x), x) for x in ("azimuth", "elevation") if x in columns}
         except ValueError as error:
             problems.append(f"{path}: {error}")
         else:
-            labels.append(Label(path, angles["azimuth"], angles.get("elevation", 0.0)))
+            labels.append(Label(path, angles["azimuth"], angles.get("elevation", 0.0), columns=columns))
     if not labels and not problems:
         problems.append(f"fits no input's name, such as {paths[0]}; it must cover the whole name, {_EXAMPLE}")
     refuse(f"--pattern {pattern!r}", problems)
@@ -246,15 +258,19 @@ def _compile(pattern: str, wildcard: str) -> re.Pattern[str]:
     marks = "." if "," in pattern else ".,"
     pieces, fields = [], []
     for position, token in enumerate(tokens):
+        name = token[1:-1].partition(":")[0].strip()
         if position % 2 == 0:
             pieces.append(re.escape(token))
         elif token.startswith("*"):
             pieces.append(wildcard)
-        elif field := _FIELDS.get(token[1:-1].partition(":")[0].strip().lower()):
+        elif field := _FIELDS.get(name.lower()):
             fields.append(field)
             # Nothing beside a field may take its sign, or some of its digits.
             guard = "" if tokens[position - 1] else rf"(?:(?=[{_SIGNS}])|(?<![{_SIGNS}\d])(?<!\d[{marks}]))"
             pieces.append(rf"{guard}(?P<{field}>[{_SIGNS}]?\d++(?:[{marks}]\d++)?+)")
+        elif name.isidentifier() and name not in fields and not resembles(name, "elevation"):
+            fields.append(name)
+            pieces.append(f"(?P<{name}>{wildcard})")
         else:
             raise UsageError(f"--pattern {pattern!r}: {token} is not a field; name the angles {_EXAMPLE}")
     if fields.count("azimuth") != 1 or fields.count("elevation") > 1:

@@ -16,6 +16,7 @@ class Layout:
     names: dict[str, tuple[str, ...]]
     required: tuple[str, str]
     example: str
+    may_be_empty: bool = False
 
     @property
     def angle(self) -> str:
@@ -98,7 +99,7 @@ class Header:
     def complete(self) -> bool:
         return all(role in self.claims for role in self.layout.required)
 
-    @property
+    @cached_property
     def unused(self) -> list[str]:
         used = {columns[0] for columns in self.claims.values()}
         return [cell for column, cell in enumerate(self.cells) if cell and column not in used]
@@ -119,6 +120,10 @@ class Header:
         """The row's cell for this role; empty if the sheet or the row lacks it."""
         column = self.claims.get(role, [len(row)])[0]
         return row[column] if column < len(row) else ""
+
+    def others(self, row: Sequence[str]) -> dict[str, str]:
+        """The row's cells that have no role, by their headings."""
+        return {x: cell for x, cell in zip(self.cells, row, strict=False) if x in self.unused}
 
     def unit_s(self, role: str) -> float:
         return next((SECONDS_IN[word] for word in sorted(self._words(role)) if word in SECONDS_IN), 1.0)
@@ -148,7 +153,7 @@ class Header:
             f"the column {cell!r} may be the {role}; name it {role} if so, and otherwise remove it"
             for role in _SUSPECTS
             for cell in self.unused
-            if role in self.layout.names and role not in self.claims and _resembles(cell, role)
+            if role in self.layout.names and role not in self.claims and resembles(cell, role)
         ]
         return found
 
@@ -177,6 +182,6 @@ def _words(heading: str) -> list[str]:
     return _WORD.findall(re.sub(r"(counter|anti)[\s_-]*clockwise", "ccw", text))
 
 
-def _resembles(heading: str, role: str) -> bool:
+def resembles(heading: str, role: str) -> bool:
     words = _words(heading)
     return bool(_SUSPECTS[role].intersection(words) or difflib.get_close_matches(role, words, cutoff=0.75))

@@ -1,8 +1,8 @@
 """One label, and the checks that labels pass wherever they were read."""
 
 import math
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -18,7 +18,10 @@ _ROUNDING_RAD = 0.05
 
 @dataclass(frozen=True)
 class Label:
-    """A sound's direction. The times are both None for a whole file; `line` is its line in the sheet."""
+    """A sound's direction. The times are both None for a whole file; `line` is its line in the sheet.
+
+    `columns` are the row's other cells by their headings, or the pattern's other fields.
+    """
 
     path: str
     azimuth_deg: float
@@ -26,6 +29,7 @@ class Label:
     start_s: float | None = None
     end_s: float | None = None
     line: int | None = None
+    columns: Mapping[str, str] = field(default_factory=dict, compare=False, repr=False)
 
     @property
     def where(self) -> str:

@@ -61,18 +61,18 @@ class Sheet(NamedTuple):
 
 
 def open_sheet(path: str, layout: Layout, *, clockwise: bool) -> tuple[Header, int, str, Iterator[Row]]:
-    """The header, its line, the delimiter and the rows that hold data, of which there is at least one."""
-    delimiter, (header_line, headings), rest = _split(path, _text(path), layout)
+    """The header, its line, the delimiter and the rows that hold data."""
+    delimiter, (header_line, headings), rest = _split(path, read_text(path), layout)
     header = read_header(headings, layout)
     refuse(path, [f"line {header_line}: {problem}" for problem in header.problems(clockwise=clockwise)])
     rows = (row for row in rest if _holds_data(row[1], header))
-    if (first := next(rows, None)) is None:
+    if not (first := list(islice(rows, 1))) and not layout.may_be_empty:
         raise BinlocError(f"{path}: has no rows under the header on line {header_line}; add some")
-    return header, header_line, delimiter, chain([first], rows)
+    return header, header_line, delimiter, chain(first, rows)
 
 
 def read_sheet(path: str, layout: Layout, *, clockwise: bool) -> Sheet:
-    """Any kind of sheet, refused if its headings cannot be used or it has no rows."""
+    """Any kind of sheet, refused if its headings cannot be used or it lacks rows."""
     header, header_line, delimiter, rest = open_sheet(path, layout, clockwise=clockwise)
     rows = list(islice(rest, MAX_ROWS + 1))
     if len(rows) > MAX_ROWS:
@@ -85,7 +85,8 @@ def parse_sheet(path: str, *, clockwise: bool, several: bool) -> tuple[list[Labe
     sheet = read_sheet(path, LABELS, clockwise=clockwise)
     header, rows = sheet.header, sheet.rows
     level = not any(header.cell(row, "elevation") for _, row in rows)
-    if header.unused:
+    # Where several sources are allowed, trials are scored, and they keep the other columns.
+    if header.unused and not several:
         log.info("%s: not using the columns %s", path, ", ".join(map(repr, header.unused)))
     if level and (header.unused or "elevation" in header.claims):
         log.info("%s: gives no elevations, so every one is 0", path)
@@ -115,7 +116,7 @@ def refuse_radians(source: str, labels: list[Label], *, several: bool) -> None:
         )
 
 
-def _text(path: str) -> str:
+def read_text(path: str) -> str:
     if path.lower().endswith(_WORKBOOKS):
         raise BinlocError(f"{path}: is a workbook, and sheets are read from CSV; {_HOW_TO_SAVE}")
     try:
@@ -226,7 +227,9 @@ def _label(
         )
     if faults:
         return None, faults
-    return Label(name, values["azimuth"], values.get("elevation", 0.0), start, end, line), []
+    return Label(
+        name, values["azimuth"], values.get("elevation", 0.0), start, end, line, header.others(row)
+    ), []
 
 
 def write_labels(path: str | os.PathLike[str], labels: Sequence[Label]) -> None:
