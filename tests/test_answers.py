@@ -85,6 +85,7 @@ def test_a_recording_with_no_turns_is_missed(binloc, tmp_path):
         ("x.rttm", ["SPEAKER a 1 0 1 <NA> <NA> Ann Lee <NA>"], "line 1: .* no blanks in names"),
         ("x.rttm", ["", "SPEAKER a 1 0 -1 <NA> <NA> x <NA> <NA>"], "line 2: the duration"),
         ("x.rttm", ["SPEAKER b 1 0 1 <NA> <NA> x <NA> <NA>"], "names none of the recordings"),
+        ("x.jsonl", ['{"file": "a"}'], "give CSV"),
         ("x.csv", ["file,start,end", "a,0,1"], "does not say who spoke"),
         ("x.csv", ["file,start,end,speaker", "a,5,1,x"], "line 2: the end, 1 s, is before"),
         ("x.csv", ["file,start,end,speaker", "a,0,1,x", "a,1,2,"], "line 3: the talker is empty"),

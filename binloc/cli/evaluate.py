@@ -8,7 +8,6 @@ import click
 from binloc.cli import options, scoring
 from binloc.core.answers.evaluation import Evaluation, TurnEvaluation
 from binloc.errors import UsageError
-from binloc.io.answers import is_rttm
 from binloc.io.formats import STYLE_OF_SUFFIX
 from binloc.io.ownership import refuse_overwrite
 from binloc.io.scores import Scored, write_scores, write_trials
@@ -60,7 +59,7 @@ def command(
     """
     style = style or _STYLE_OF_SUFFIX.get(os.path.splitext(output or "")[1].lower(), "text")
     refuse_overwrite([output or "-"], "table", scoring.files)
-    turns = turns or collar_s is not None or any(map(is_rttm, [scoring.labels, *scoring.answers]))
+    turns = turns or collar_s is not None or scoring.has_rttm
     of_trials = style == "csv" and not scoring.by and not turns
     if of_trials and intervals:
         raise UsageError("trials have no intervals. For a CSV of scores, add --by model")

@@ -164,6 +164,10 @@ def errors(scoring: scoring.Scoring, output: str) -> None:
     """
     if len(scoring.by) > 1:
         raise UsageError("the picture has one axis for --by; give one column")
+    if scoring.has_rttm:
+        raise UsageError(
+            "RTTM holds no directions, so there are no errors to draw. Score it with binloc evaluate"
+        )
     plot = _plotting(output, *scoring.files)
     trials = {name: evaluation.trials for name, evaluation in scoring.evaluations().items()}
     # A picture cannot say which inputs it lacks, so none is drawn if any failed.

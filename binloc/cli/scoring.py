@@ -15,6 +15,7 @@ from binloc.cli.messages import Progress
 from binloc.core.answers.evaluation import Evaluation, TurnEvaluation, headings_of, shared
 from binloc.core.answers.location import Location
 from binloc.errors import UsageError
+from binloc.io.answers import is_rttm
 from binloc.io.ownership import is_descriptor
 from binloc.steps.answers import evaluate_answers
 from binloc.steps.diarize import Diarizer
@@ -51,6 +52,10 @@ class Scoring:
         """The inputs, which no output may replace."""
         named = (file for request in self.requests for file in request.files)
         return [*self.paths, *named, *self.answers, self.files_from, self.labels]
+
+    @property
+    def has_rttm(self) -> bool:
+        return any(map(is_rttm, [self.labels, *self.answers]))
 
     def evaluations(self) -> dict[str, Evaluation]:
         """The directions of each model, and then of each table."""

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from binloc.core.answers.location import Location
 from binloc.core.answers.metrics import Columns
 from binloc.errors import BinlocError
+from binloc.io.formats import STYLE_OF_SUFFIX
 from binloc.io.labels import cells
 from binloc.io.labels.assign import matched
 from binloc.io.labels.columns import LABELS, Layout
@@ -63,8 +64,6 @@ def is_rttm(path: PathLike | None) -> bool:
 
 def read_answers(path: PathLike) -> dict[str, Rows]:
     """The directions in a table, by the file's name as it is written there."""
-    if is_rttm(path):
-        raise BinlocError(f"{path}: RTTM holds no directions; score its turns instead")
     return _by_file(_sheet_rows(os.fspath(path), _DIRECTIONS))
 
 
@@ -129,6 +128,8 @@ def _is_optional(fields: Sequence[str]) -> bool:
 
 
 def _sheet_rows(path: str, layout: Layout) -> list[_Row]:
+    if style := STYLE_OF_SUFFIX.get(os.path.splitext(path)[1].lower()):
+        raise BinlocError(f"{path}: {style} cannot be scored here; give CSV, or for turns CSV or RTTM")
     sheet = read_sheet("/dev/stdin" if path == STANDARD_STREAM else path, layout, clockwise=True)
     header, rows, problems = sheet.header, [], []
     if "talker" not in header.claims and "azimuth" not in header.claims:

@@ -43,7 +43,8 @@ def comparison_figure(models: Mapping[str, Mapping[str, Evaluation]], heading: s
         axes.set_xlabel(style.drawable(heading))
         if not numeric:
             labels = [style.drawable(value) or "(empty)" for value in values]
-            axes.set_xticks(places, labels, rotation=30, ha="right", rotation_mode="anchor")
+            every = -(-len(values) // _MOST_TICKS)
+            axes.set_xticks(places[::every], labels[::every], rotation=45, ha="right", rotation_mode="anchor")
             axes.set_xlim(-0.5, len(values) - 0.5)
         elif len(values) <= _MOST_TICKS:
             axes.set_xticks(places)
