@@ -11,6 +11,7 @@ import soxr
 
 from binloc.batch.inputs import find_inputs
 from binloc.core.answers.location import LocateOptions
+from binloc.core.diarization import evidence
 from binloc.errors import BinlocError, UsageError
 from binloc.io.model import load_model
 from binloc.steps.extract import extract
@@ -135,9 +136,10 @@ def test_features_and_other_methods_are_refused(tmp_path, mixture, arc_model):
         separate(mixture, dataclasses.replace(load_model(arc_model), method="classic", head=None))
 
 
-def test_memory_does_not_grow_with_the_recording(tmp_path, talkers, arc_model):
+def test_memory_does_not_grow_with_the_recording(tmp_path, talkers, arc_model, monkeypatch):
+    monkeypatch.setattr(evidence, "MOST_WINDOWS", 40)
     separator, peaks = Separator(arc_model, LocateOptions(sources=1)), []
-    for repeats in (10, 60):
+    for repeats in (35, 100):
         path = save(tmp_path / "long.wav", np.tile(talkers[0], (repeats, 1)))
         tracemalloc.start()
         separator.write(*plan(find_inputs([path]), tmp_path))

@@ -6,11 +6,16 @@ import numpy as np
 import pytest
 import soundfile
 import soxr
+from hypothesis import given
+from hypothesis import strategies as st
 from scipy.signal import fftconvolve
 
 from binloc.core.features.stft import from_stft, istft, stft
 from binloc.core.separation import hermitian, mnmf
 from binloc.core.separation.pipeline import Talkers, separate
+from binloc.core.separation.schedule import Schedule, Span
+from binloc.core.space.directions import angles, unit
+from binloc.core.space.pose import Pose
 
 ROOT = Path(__file__).parents[1]
 RATE = 16000
@@ -68,8 +73,20 @@ def heard(dry, azimuths, rt60_s=0.0, rate=RATE):
     return (np.array(images) / np.std(images, axis=(1, 2), keepdims=True) / 20).astype(np.float32)
 
 
-def split(mixture, azimuths, rate=RATE, cuts=()):
-    blocks = list(separate(np.split(mixture, cuts), rate, talkers_at(azimuths)))
+STILL = Pose(np.zeros(1), np.zeros((1, 3)))
+
+
+def separated(blocks, seconds, azimuths, rate=RATE, times=None, pose=STILL):
+    """`times` are each talker's starts and ends. By default they all speak throughout."""
+    times = times or [[(0, seconds)]] * len(azimuths)
+    spans = [
+        [Span(*span, unit(azimuth)) for span in own] for own, azimuth in zip(times, azimuths, strict=True)
+    ]
+    return separate(blocks, rate, Schedule(spans, seconds, pose), lambda doa: talkers_at(angles(doa)[0]))
+
+
+def split(mixture, azimuths, rate=RATE, cuts=(), **options):
+    blocks = list(separated(np.split(mixture, cuts), len(mixture) / rate, azimuths, rate, **options))
     assert all(block.dtype == np.float32 for block in blocks)
     return np.concatenate(blocks, axis=1)
 
@@ -112,7 +129,7 @@ def test_a_talker_keeps_its_output_across_a_long_pause(conversation):
     assert decibels(*estimates[:, pause]) < -20
 
 
-def test_segmentes_join_without_a_seam(conversation):
+def test_segments_join_without_a_seam(conversation):
     images, estimates = conversation
     np.testing.assert_allclose(estimates.sum(axis=0), images.sum(axis=0), atol=1e-3)
 
@@ -123,9 +140,37 @@ def test_block_sizes_change_nothing(conversation):
     np.testing.assert_array_equal(split(images.sum(axis=0), [-35, 25], cuts=cuts), estimates)
 
 
+def test_a_file_is_silent_outside_its_turns(conversation):
+    images, _ = conversation
+    estimates = split(images.sum(axis=0), [-35, 25], times=[[(0, 4), (10, 14)], [(0, 14)]])
+    assert not estimates[0, 5 * RATE : 9 * RATE].any()
+    assert gains_db(estimates, images).min() > 10
+    np.testing.assert_allclose(estimates.sum(axis=0), images.sum(axis=0), atol=1e-5)
+
+
+@given(st.lists(st.lists(st.floats(0, 20), min_size=2, max_size=6, unique=True), min_size=2, max_size=4))
+def test_segments_tile_the_recording_and_some_file_is_always_open(edges):
+    spans = [[Span(*pair, unit(0)) for pair in zip(*[iter(sorted(own))] * 2, strict=False)] for own in edges]
+    schedule, time_s = Schedule(spans, 20, STILL), np.arange(0, 20, 0.01)
+    starts, ends, crowded = np.array(list(schedule.segments())).T
+    assert [0, *ends] == [*starts, 20]
+    gates = schedule.gates(time_s)
+    assert (np.max(list(gates.values()), axis=0) == 1).all()
+    speaking = [np.any([(s.start_s < time_s) & (time_s < s.end_s) for s in own], axis=0) for own in spans]
+    assert all((gates[n][own] == 1).all() for n, own in enumerate(speaking) if own.any())
+    assert crowded[np.searchsorted(ends, time_s[np.sum(speaking, axis=0) > 1])].all()
+
+
+def test_talkers_are_followed_as_the_head_turns():
+    dry, pose = voices(2, 6), Pose(np.array([2.9, 3.1]), np.array([[0, 0, 0], [60, 0, 0]]))
+    halves = heard(dry[:, : 3 * RATE], [30, -30]), heard(dry[:, 3 * RATE :], [-30, -90])
+    images = np.concatenate(halves, axis=1)
+    assert gains_db(split(images.sum(axis=0), [30, -30], pose=pose), images).min() > 8
+
+
 def test_output_starts_before_a_long_input_is_read():
     seconds = iter([np.zeros((RATE, 2), np.float32)] * 100)
-    next(separate(seconds, RATE, talkers_at([30, -30])))
+    next(separated(seconds, 100, [30, -30]))
     assert len(list(seconds)) > 90
 
 
@@ -172,7 +217,7 @@ def test_awkward_sound_is_shared_out_whole(name, rate):
 
 
 def test_no_samples_give_no_blocks():
-    assert not list(separate([np.empty((0, 2), np.float32)], RATE, talkers_at([30, -30])))
+    assert not list(separated([np.empty((0, 2), np.float32)], 0, [30, -30]))
 
 
 def test_a_lone_talker_is_passed_through():

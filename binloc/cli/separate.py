@@ -7,8 +7,7 @@ import click
 from binloc.batch.executors import run
 from binloc.batch.inputs import find_inputs
 from binloc.cli import locating, options
-from binloc.cli.messages import Progress
-from binloc.core.answers.location import LocateOptions
+from binloc.cli.messages import Progress, sound_progress
 from binloc.io.tables import COLUMNS, CsvTable, as_text, values
 from binloc.steps.separate import Separator, plan
 
@@ -16,6 +15,8 @@ from binloc.steps.separate import Separator, plan
 @click.command("separate")
 @options.inputs
 @locating.request(timed=False, sources="auto")
+@options.pose
+@options.clockwise
 @click.option(
     "-o",
     "--output",
@@ -29,15 +30,17 @@ def command(
     inputs: tuple[str, ...],
     files_from: str | None,
     request: locating.Request,
+    pose: str | None,
+    clockwise: bool,
     output: str,
     jobs: int | None,
     scheduler: str | None,
 ) -> None:
     """Write each source of a recording to a stereo file of its own.
 
-    The files have the input's rate and length, and add up to it. Sources must stay in place. Prints the
-    table of `binloc locate`, with each file's path as `output`. INPUT is an audio file, a folder, or - for
-    stdin.
+    The files have the input's rate and length, and add up to it. Talkers are those of `binloc diarize`, with
+    the same numbers. Prints a row for each, with its file's path as `output`. INPUT is an audio file, a
+    folder, or - for stdin.
 
     \b
     Examples:
@@ -45,9 +48,17 @@ def command(
       binloc separate interviews -m human --sources 2 -o talkers > talkers.csv
     """
     found = find_inputs(inputs, files_from, features=False)
-    tasks = plan(found, output, keep=[*request.files, *filter(None, [files_from])])
-    chosen = LocateOptions(**request.options)
-    separator = Separator(request.model, chosen, channels=request.channels, background=request.background)
+    separator = Separator(
+        request.model,
+        **request.options,
+        channels=request.channels,
+        background=request.background,
+        pose=pose,
+        clockwise=clockwise,
+        progress=sound_progress(len(found), scheduler),
+    )
+    logs = separator.diarizer.poses.files if separator.diarizer.poses else []
+    tasks = plan(found, output, keep=[*request.files, *logs, *filter(None, [files_from])])
     progress = Progress(run(separator.write, tasks, jobs=jobs, scheduler=scheduler), len(tasks))
     table = CsvTable(sys.stdout, (*COLUMNS, "output"))
     for outcome in progress:

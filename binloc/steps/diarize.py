@@ -106,6 +106,7 @@ class Diarizer(Localizer):
         assert isinstance(self._likelihood, AlignedLikelihood)
         reader, blocks = Reader(self._likelihood, pose), 0
         segments = reader.read(spectra)
+        notes: tuple[str, ...] = ()
         with tempfile.TemporaryFile() as spool:
             while block := list(islice(segments, _BLOCK_SEGMENTS)):
                 with spooling(name):
@@ -130,11 +131,15 @@ class Diarizer(Localizer):
                 )[0]
 
             def locate() -> list[Location]:
-                found = self.rows(name, reader.loudest, duration_s)
-                return [row for rows in found for row in rows if row.source]
+                nonlocal notes
+                found = [row for rows in self.rows(name, reader.loudest, duration_s) for row in rows]
+                notes = found[0].notes
+                return [row for row in found if row.source]
 
             sources = pipeline.diarize(reader, stored(), total_s, self._count, describe, locate)
-        return Meeting(sources, pose, Location(0.0, total_s, None, None, None, None, None, reader.level_db))
+        return Meeting(
+            sources, pose, Location(0.0, total_s, None, None, None, None, None, reader.level_db, notes)
+        )
 
 
 def _ignore(_stage: str, _done_s: float, _total_s: float | None) -> None:

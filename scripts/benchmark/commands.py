@@ -92,6 +92,9 @@ EVALUATE = Command(
     "evaluate {sound} -m {model} --labels {labels}",
     lambda given: binloc.evaluate(given.sound, given.model, labels=labels_of(given.sound)),
 )
+DIARIZE = Command(
+    "diarize", "pair", "diarize {sound} -m {model}", lambda given: binloc.diarize(given.sound, given.model)
+)
 SEPARATE = Command(
     "separate",
     "pair",
@@ -113,4 +116,4 @@ PLOT = Command(
     "plot cues {sound} -o {out}/cues.png",
     lambda given: save_figure(plot_cues(given.sound), given.out / "cues.png"),
 )
-ALL = (EXTRACT, TRAIN, LOCATE, WINDOWS, TRACK, COUNT, EVALUATE, SEPARATE, RENDER, INFO, PLOT)
+ALL = (EXTRACT, TRAIN, LOCATE, WINDOWS, TRACK, COUNT, EVALUATE, DIARIZE, SEPARATE, RENDER, INFO, PLOT)

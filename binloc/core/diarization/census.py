@@ -12,7 +12,6 @@ from binloc.core.diarization import presence
 from binloc.core.diarization.evidence import Excerpt, Steps
 from binloc.core.diarization.seats import Head, Seat
 from binloc.core.features.stats import CueStats
-from binloc.core.localize.pipeline import BATCH
 from binloc.core.localize.talkers import APART_ACROSS_DEG, APART_ROUND_DEG
 from binloc.core.models.aligned import AlignedLikelihood
 from binloc.core.models.likelihood import posteriors
@@ -22,7 +21,7 @@ from binloc.core.space.directions import arc_deg, lateral_deg, to_local, to_room
 # that no other does. Less of either follows a moving talker closer, and takes longer.
 NOMINEE_DEG = 15.0
 LEAST_WINDOWS = 0.7
-MOST_NOMINEES = 20
+MOST_NOMINEES = 32
 # A seat is needed if its windows would lose this many nats without it, plus this share of all that they
 # have. Less finds briefer talkers and closer mirror images, and more often takes one talker for two.
 LEAST_NATS = 30.0
@@ -32,6 +31,8 @@ LEAST_VOICED_SHARE = 0.04
 # Windows are located together while the seat's direction from the head stays in a cube this wide.
 _TOGETHER_RAD = 0.07
 _ROUNDS = 3
+# Vague windows have large posteriors, so few are located at once.
+_BATCH = 16
 _DRAW_STRIDE = 8
 
 
@@ -42,10 +43,7 @@ class Place(NamedTuple):
     nats: float
     is_speech: bool
     posterior: Posteriors  # in the room's frame
-
-    @property
-    def doa(self) -> np.ndarray:
-        return self.posterior.doa[0]
+    path: np.ndarray  # (3, 3) its direction in all of its time, and in the earlier and the later half
 
 
 class Census:
@@ -58,6 +56,7 @@ class Census:
         self._steps = Steps.joined([each.steps for each in self._excerpts])
         self._window = np.repeat(np.arange(len(excerpts)), [len(each.steps.bins) for each in self._excerpts])
         self._first = self._window < len(excerpts[0::2])
+        self._several: list[float] = []
         self._halves = self._steps.select(self._first), self._steps.select(~self._first)
 
     def count(self, least: int) -> list[Place]:
@@ -77,6 +76,11 @@ class Census:
             self._place(*each) for each in zip(doa, self._owned(nats), nats, strict=True) if each[1].any()
         ]
 
+    @property
+    def is_crowded(self) -> bool:
+        """Whether `count` found several sources in most windows, so that one may never have been alone."""
+        return sum(odds > 0 for odds in self._several) > len(self._several) / 2
+
     def given(self, doa: np.ndarray) -> list[tuple[Seat, bool]]:
         """Seats in known directions (seats, 3), and whether each is a talker's."""
         owned = self._owned(self._fitted(doa))
@@ -87,10 +91,11 @@ class Census:
 
     def _sightings(self) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
         """The head's axes, the direction from it and some draws, of each window that holds a source."""
-        for start in range(0, len(self._excerpts), BATCH):
-            batch = slice(start, start + BATCH)
+        for start in range(0, len(self._excerpts), _BATCH):
+            batch = slice(start, start + _BATCH)
             stats = CueStats.stack([each.stats for each in self._excerpts[batch]])
             values, detection = self._likelihood.log_likelihood(stats)
+            self._several += detection.several[detection.source].tolist()
             if detection.source.any():
                 found = self._likelihood.grid.posteriors(values.select(detection.source))
                 draws = found.draws[:, _DRAW_STRIDE // 2 :: _DRAW_STRIDE]
@@ -157,12 +162,16 @@ class Census:
 
     def _place(self, doa: np.ndarray, own: np.ndarray, nats: np.ndarray) -> Place:
         seat = self._head.learnt(doa, self._steps, own)
-        return Place(seat, float(nats[own].sum()), self._is_speech(own), self._posterior(doa, own))
+        later_s = self._steps.time_s - np.median(self._steps.time_s[own])
+        whole, *halves = (self._posterior(doa, own & part) for part in (True, later_s <= 0, later_s >= 0))
+        path = np.concatenate([each.doa for each in (whole, *halves)])
+        return Place(seat, float(nats[own].sum()), self._is_speech(own), whole, path)
 
     def _posterior(self, doa: np.ndarray, own: np.ndarray) -> Posteriors:
         """The posteriors of a seat's windows at each pose, turned into the room's frame and pooled."""
         bins = self._by_window(self._steps.bins * own)
-        shares = bins / np.maximum(self._by_window(self._steps.bins), 1)
+        # Windows that it shares with another count for little.
+        shares = (bins / np.maximum(self._by_window(self._steps.bins), 1)) ** 3
         windows = np.flatnonzero(bins)
         cubes = np.rint(to_local(doa, self._axes[windows]) / _TOGETHER_RAD)
         group = np.unique(cubes, axis=0, return_inverse=True)[1].ravel()
@@ -180,15 +189,18 @@ class Census:
         )
 
 
-def sources(places: Sequence[Place], least: int, most: int) -> list[list[Place]]:
+def apart(a: np.ndarray, b: np.ndarray) -> float:
+    """Under 1 for two `Place.path`s that are one source's."""
+    across = np.abs(lateral_deg(a)[:, None] - lateral_deg(b)).min() / APART_ACROSS_DEG
+    return float(max(across, arc_deg(a[0], b[0]) / APART_ROUND_DEG))
+
+
+def chains(places: Sequence[Place], least: int, most: int) -> list[list[Place]]:
     """Places as sources, each with its strongest first. A talker who sways or walks has a chain of them."""
     found = [[place] for place in sorted(places, key=lambda place: -place.nats)]
 
     def distance(pair: tuple[int, int]) -> float:
-        """Under 1 between places that are one source's."""
-        a, b = (np.array([place.doa for place in found[n]]) for n in pair)
-        across = np.abs(lateral_deg(a)[:, None] - lateral_deg(b)) / APART_ACROSS_DEG
-        return float(np.maximum(across, arc_deg(a[:, None], b) / APART_ROUND_DEG).min())
+        return min(apart(a.path, b.path) for a in found[pair[0]] for b in found[pair[1]])
 
     while len(found) > least:
         kinds = [source[0].is_speech for source in found]

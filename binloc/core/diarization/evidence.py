@@ -24,8 +24,10 @@ STEP_S = 0.064
 WINDOW_STEPS = 8
 # Seats are found from at most this many windows. More learn the talkers' cues better, and take longer.
 MOST_WINDOWS = 400
-# The sample is spread evenly over sectors this wide, so that one sentence in an hour is in it.
+# The sample is spread over sectors this wide, so that one sentence in an hour is in it.
 SECTOR_DEG = 5
+# A sector's nth strongest window counts as its strength / n^this. More keeps fainter talkers, and more noise.
+RANK_POWER = 1.5
 # Up to this long, talkers may never take turns, and the whole recording is located as one window.
 SHORT_S = 10.0
 # A step is voiced from this periodicity, which noise reaches in about one step of fifty.
@@ -130,7 +132,7 @@ class Reader:
         index, starts = usable + fine.bins.start, np.arange(0, len(heavy), self._step_frames)
         chosen = spectra.reshape(4, -1).take(frame * settings.bins + index, axis=1)
         by_frame = np.array([spectra[:2, :, 2:].sum(axis=(0, 2)) / 2, self._voicing(weights)])
-        power, voicing = np.add.reduceat(by_frame, starts, axis=1) / np.diff(starts, append=spectra.shape[1])
+        power, voicing = np.add.reduceat(by_frame, starts, axis=1) / np.diff(starts, append=len(heavy))
         return Steps(
             (self._frames + starts) * settings.hop_s + (self.step_s + settings.frame_s - settings.hop_s) / 2,
             power,
@@ -141,7 +143,7 @@ class Reader:
         )
 
     def _sample(self, steps: Steps, spectra: np.ndarray, weights: Weights) -> None:
-        """Once the sample is full, the fullest sector gives up its weakest window for each new one."""
+        """Once the sample is full, each new window costs the one that is weakest for its rank."""
         yaw_deg = self.pose.at(steps.time_s)[:, 0]
         for start in range(0, len(steps.bins), WINDOW_STEPS):
             window = steps.select(np.arange(len(steps.bins)) // WINDOW_STEPS == start // WINDOW_STEPS)
@@ -157,4 +159,7 @@ class Reader:
             sector.sort(key=lambda each: -each.strength)
             self._sampled += 1
             if self._sampled > MOST_WINDOWS:
-                max(self._sectors.values(), key=lambda kept: (len(kept), kept is sector)).pop()
+                min(
+                    filter(None, self._sectors.values()),
+                    key=lambda kept: kept[-1].strength / len(kept) ** RANK_POWER,
+                ).pop()

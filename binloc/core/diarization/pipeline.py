@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from math import isnan
+from math import inf, isnan
 from typing import NamedTuple
 
 import numpy as np
@@ -10,10 +10,11 @@ import numpy as np
 from binloc.core.answers.location import Location
 from binloc.core.answers.posterior import Posteriors
 from binloc.core.diarization import presence
-from binloc.core.diarization.census import Census, Place, sources
+from binloc.core.diarization.census import Census, Place, apart, chains
 from binloc.core.diarization.evidence import SHORT_S, Reader, Steps, level_db
 from binloc.core.diarization.seats import Head, Seat
 from binloc.core.localize.talkers import APART_ROUND_DEG
+from binloc.core.separation.schedule import Span
 from binloc.core.space.directions import arc_deg, lateral_deg, to_local, unit
 from binloc.core.space.pose import Pose
 
@@ -22,40 +23,40 @@ MOST_TALKERS = 8
 LEAST_VOICED_STEPS = 4
 # A turn with no voiced step is a cough or a knock, unless it is longer than this.
 COUGH_S = 1.5
-# A talker may be audible while the log odds of a turn are above this. Lower loses fewer faint words to the
-# others' files, and leaves more to separate.
-AUDIBLE_NATS = -4.0
-# A talker gets the note `mirror` if this share of the posterior is near its mirror image.
+# Beside talkers, another sound is a source if it is present for this share of the time, and if its energy is
+# within this much of the strongest source's. Less of either gives a door or a faint fan a file of its own.
+OTHER_SOUNDS_SHARE = 0.2
+OTHER_SOUNDS_DB = 8.0
+# A talker gets the note `mirror` if this share of the posterior is on the other side, front to back.
 MIRROR_SHARE = 0.1
 
 
 @dataclass
-class Run:
-    """Successive steps of one source."""
+class Turn:
+    """Successive steps in which a source is present."""
 
     start_s: float
     end_s: float
     energy: float  # the mean square of its own steps, times their seconds
-    voiced: int
-    by_seat: np.ndarray  # its own steps
+    voiced: int  # how many of them are
+    by_seat: np.ndarray  # how many of them each of its seats has
 
 
 class Source(NamedTuple):
     """A talker, or something else that sounds from one place."""
 
     location: Location  # over the whole recording
-    is_talker: bool
-    turns: list[Run]
-    audible: list[tuple[float, float, np.ndarray]]  # when it may be heard, and from where in the room
+    turns: list[Turn]  # none unless it is a talker
+    audible: list[Span]
 
 
-class Candidate(NamedTuple):
+class _Candidate(NamedTuple):
     """A source whose turns are still to be found."""
 
     location: Location
-    is_talker: bool
+    is_speech: bool
     seats: list[Seat]
-    doa: list[np.ndarray]
+    doa: np.ndarray  # (seats, 3)
 
 
 def diarize(
@@ -68,89 +69,107 @@ def diarize(
 ) -> list[Source]:
     """A recording's sources, numbered: the talkers, strongest first, and then the others.
 
-    `describe` makes a row of a posterior. `locate` gives the sources in the reader's loudest stretch, which
-    serve where nobody takes turns.
+    `describe` makes a row of a posterior, with NaN for its level. `locate` gives the sources that sound at
+    once in the reader's loudest stretch, which serve where too few take turns.
     """
-    head = Head(reader.fine.table, reader.pose)
     if not (excerpts := reader.excerpts):
-        locate()
+        locate()  # It names any fault of the channels.
         return []
-    census, found = Census(reader.likelihood, head, excerpts), []
-    if duration_s > SHORT_S:
-        chains = sources(census.count(count or 0), count or 1, count or MOST_TALKERS)
-        found = [_candidate(chain, describe) for chain in chains]
-    if len(found) < (count or 1) and len(rows := locate()) > len(found):
-        doa = unit(*np.array([(row.azimuth_deg, row.elevation_deg) for row in rows]).T)
-        found = [
-            Candidate(row, is_speech, [seat], [seat.doa])
-            for row, (seat, is_speech) in zip(rows, census.given(doa), strict=True)
-        ]
+    head = Head(reader.fine.table, reader.pose)
+    census = Census(reader.likelihood, head, excerpts)
+    places = census.count(count or 0) if duration_s > SHORT_S else []
+    found = [_seated(chain, describe) for chain in chains(places, count or 1, count or MOST_TALKERS)]
+    taking_turns = len(found)
+    if taking_turns < (count or 1) or (census.is_crowded and not count):
+        found += _further(census, locate(), places, count and count - taking_turns)
     if not found:
         return []
 
-    turns: list[list[Run]] = [[] for _ in found]
-    audible: list[list[Run]] = [[] for _ in found]
+    turns: list[list[Turn]] = [[] for _ in found]
     for block in presence.decode(head, [each.seats for each in found], blocks):
-        for n, (in_turn, own) in enumerate(zip(block.in_turn, block.own, strict=True)):
-            _extend(turns[n], in_turn > 0, own, block.steps, reader.step_s)
-            _extend(audible[n], in_turn > AUDIBLE_NATS, own, block.steps, reader.step_s)
+        for own_turns, present, own in zip(turns, block.present, block.own, strict=True):
+            _extend(own_turns, present, own, block.steps, reader.step_s)
+    sources = [_source(*each, duration_s) for each in zip(found, turns, strict=True)]
 
-    everyone, first = [], 0
-    for candidate, own_turns, spans in zip(found, turns, audible, strict=True):
-        seats = slice(first, first := first + len(candidate.seats))
-        speaks = candidate.is_talker and any(turn.voiced >= LEAST_VOICED_STEPS for turn in own_turns)
-        spoken = [t for t in own_turns if speaks and (t.voiced or t.end_s - t.start_s > COUGH_S)]
-        location = candidate.location._replace(start_s=0.0, end_s=duration_s)
-        if isnan(location.level_db):
-            location = location._replace(level_db=level_db(sum(run.energy for run in spans), duration_s))
-        heard = [(run.start_s, run.end_s, candidate.doa[run.by_seat[seats].argmax()]) for run in spans]
-        everyone.append(Source(location, bool(spoken), spoken, heard))
-    everyone.sort(key=lambda source: (not source.is_talker, -source.location.level_db))
+    least_db = max(source.location.level_db for source in sources) - OTHER_SOUNDS_DB
+    least_s = OTHER_SOUNDS_SHARE * duration_s * any(source.turns for source in sources)
+
+    def stands_out(n: int) -> bool:
+        present_s = sum(turn.end_s - turn.start_s for turn in turns[n])
+        return n >= taking_turns or (sources[n].location.level_db >= least_db and present_s >= least_s)
+
+    kept = [source for n, source in enumerate(sources) if count or source.turns or stands_out(n)]
+    kept.sort(key=lambda source: (not source.turns, -source.location.level_db))
     return [
         source._replace(location=source.location._replace(source=number))
-        for number, source in enumerate(everyone[: count or MOST_TALKERS], 1)
+        for number, source in enumerate(kept[: count or MOST_TALKERS], 1)
     ]
 
 
-def rows(found: Sequence[Source], pose: Pose) -> list[Location]:
+def rows(sources: Sequence[Source], pose: Pose) -> list[Location]:
     """A row for each turn, in order of start."""
-    turns = []
-    for location, _, own_turns, _ in found:
-        doa = unit(location.azimuth_deg or 0, location.elevation_deg or 0)
-        lateral = lateral_deg(to_local(doa, pose.axes([(t.start_s + t.end_s) / 2 for t in own_turns])))
-        turns += [
+    found = []
+    for location, turns, _ in sources:
+        axes = pose.axes([(turn.start_s + turn.end_s) / 2 for turn in turns])
+        found += [
             location._replace(
                 start_s=turn.start_s,
                 end_s=min(turn.end_s, location.end_s),
-                lateral_deg=lateral_deg,
+                lateral_deg=lateral,
                 level_db=level_db(turn.energy, turn.end_s - turn.start_s),
             )
-            for turn, lateral_deg in zip(own_turns, lateral.tolist(), strict=True)
+            for turn, lateral in zip(turns, lateral_deg(to_local(_doa(location), axes)).tolist(), strict=True)
         ]
-    return sorted(turns, key=lambda row: (row.start_s, row.source))
+    return sorted(found, key=lambda row: (row.start_s, row.source))
 
 
-def _candidate(chain: Sequence[Place], describe: Callable[[Posteriors], Location]) -> Candidate:
+def _doa(row: Location) -> np.ndarray:
+    return unit(row.azimuth_deg or 0, row.elevation_deg or 0)
+
+
+def _seated(chain: Sequence[Place], describe: Callable[[Posteriors], Location]) -> _Candidate:
     """The direction is that of the strongest place, and the radius reaches the others."""
-    main, doa = chain[0].posterior, np.array([place.doa for place in chain])
-    row = describe(
-        replace(main, model_error_deg=np.maximum(main.model_error_deg, arc_deg(doa, doa[0]).max()))
-    )
-    draws = main.draws[0]
-    mirrored = (draws[:, 0] * doa[0, 0] < 0) & (arc_deg(draws, doa[0]) > APART_ROUND_DEG)
-    notes = ("mirror",) * bool(mirrored.mean() > MIRROR_SHARE)
-    location = row._replace(notes=row.notes + notes)
-    return Candidate(location, chain[0].is_speech, [place.seat for place in chain], list(doa))
+    main, doa = chain[0].posterior, np.array([place.path[0] for place in chain])
+    reach_deg = arc_deg(doa, doa[0]).max()
+    row = describe(replace(main, model_error_deg=np.maximum(main.model_error_deg, reach_deg)))
+    mirrored = (main.draws[0, :, 0] * doa[0, 0] < 0) & (arc_deg(main.draws[0], doa[0]) > APART_ROUND_DEG)
+    row = row._replace(notes=row.notes + ("mirror",) * bool(mirrored.mean() > MIRROR_SHARE))
+    return _Candidate(row, chain[0].is_speech, [place.seat for place in chain], doa)
 
 
-def _extend(runs: list[Run], present: np.ndarray, own: np.ndarray, steps: Steps, step_s: float) -> None:
-    """Add the runs of steps that are `present` (T,). The first may continue the last one so far."""
+def _further(
+    census: Census, located: list[Location], places: list[Place], count: int | None
+) -> list[_Candidate]:
+    """Of sources that were located at once, those apart from all places, or the `count` that are furthest."""
+    doa = np.array([_doa(row) for row in located]).reshape(-1, 3)
+    distance = np.array([min((apart(one[None], place.path) for place in places), default=inf) for one in doa])
+    chosen = np.argsort(-distance, kind="stable")[: count or np.count_nonzero(distance >= 1)]
+    given = census.given(doa)
+    return [_Candidate(located[n], given[n][1], [given[n][0]], doa[n, None]) for n in chosen]
+
+
+def _extend(turns: list[Turn], present: np.ndarray, own: np.ndarray, steps: Steps, step_s: float) -> None:
+    """Add the runs of steps that are `present` (T,). The first may continue the last turn so far."""
     for start, stop in np.flatnonzero(np.diff(present, prepend=False, append=False)).reshape(-1, 2):
         start_s = float(steps.time_s[start]) - step_s / 2
-        if not runs or start_s > runs[-1].end_s + step_s / 2:
-            runs.append(Run(start_s, start_s, 0.0, 0, np.zeros(len(own), int)))
-        run, mine = runs[-1], own[:, start:stop].any(axis=0)
-        run.end_s = float(steps.time_s[stop - 1]) + step_s / 2
-        run.energy += step_s * float(steps.power[start:stop] @ mine)
-        run.voiced += int(steps.voiced[start:stop][mine].sum())
-        run.by_seat += own[:, start:stop].sum(axis=1)
+        if not turns or start_s > turns[-1].end_s + step_s / 2:
+            turns.append(Turn(start_s, start_s, 0.0, 0, np.zeros(len(own), int)))
+        turn, mine = turns[-1], own[:, start:stop].any(axis=0)
+        turn.end_s = float(steps.time_s[stop - 1]) + step_s / 2
+        turn.energy += step_s * float(steps.power[start:stop] @ mine)
+        turn.voiced += int(steps.voiced[start:stop][mine].sum())
+        turn.by_seat += own[:, start:stop].sum(axis=1)
+
+
+def _source(candidate: _Candidate, turns: list[Turn], duration_s: float) -> Source:
+    location = candidate.location._replace(start_s=0.0, end_s=duration_s)
+    if isnan(location.level_db):
+        location = location._replace(level_db=level_db(sum(turn.energy for turn in turns), duration_s))
+    if not candidate.is_speech or all(turn.voiced < LEAST_VOICED_STEPS for turn in turns):
+        # Other sounds may go on with no onsets to show it.
+        return Source(location, [], [Span(0, duration_s, candidate.doa[0])])
+    return Source(
+        location,
+        [turn for turn in turns if turn.voiced or turn.end_s - turn.start_s > COUGH_S],
+        [Span(turn.start_s, turn.end_s, candidate.doa[turn.by_seat.argmax()]) for turn in turns],
+    )

@@ -24,8 +24,8 @@ SOUNDING_NATS = 1.5
 SUREST_NATS = 5.0
 # The share of a turn's steps in which it is heard: less bridges longer pauses.
 SOUNDING_SHARE = 0.5
+# The same while another seat sounds, and may mask it.
 UNMASKED_SHARE = 0.25
-SECOND_NATS = 1.5
 # What it costs to begin a turn, and to end one. More bridges longer pauses, and misses short words.
 SWITCH_NATS = 4.0
 _ROUNDS = 3
@@ -48,41 +48,39 @@ class Presence(NamedTuple):
     """What T steps say of each source."""
 
     steps: Steps
-    in_turn: np.ndarray  # (sources, T) log odds
-    own: np.ndarray  # (sources, seats, T) whether the step's sound is mainly from that seat
+    present: np.ndarray  # (sources, T) whether it is in a turn
+    own: list[np.ndarray]  # for each source (seats, T): whether the step's sound is mainly from that seat
 
 
 def decode(head: Head, sources: Sequence[Sequence[Seat]], blocks: Iterable[Steps]) -> Iterator[Presence]:
     """The presence of sources, each of which has some seats, in each of a recording's blocks."""
-    seats = [seat for source in sources for seat in source]
-    source_of = np.repeat(np.arange(len(sources)), list(map(len, sources)))
-    scored = (_step_nats(head, seats, source_of, steps) for steps in blocks)
+    scored = ((steps, *_step_nats(head, sources, steps)) for steps in blocks)
     before = nothing = np.empty((2, len(sources), 0), np.float32)
     current = next(scored, None)
     while current:
         (steps, nats, own), current = current, next(scored, None)
         after = current[1][..., :_CONTEXT_STEPS] if current else nothing
         in_turn = in_turn_nats(np.concatenate([before, nats, after], axis=2))
-        yield Presence(steps, in_turn[:, before.shape[2] :][:, : nats.shape[2]], own)
+        yield Presence(steps, in_turn[:, before.shape[2] :][:, : nats.shape[2]] > 0, own)
         before = nats[..., -_CONTEXT_STEPS:]
 
 
 def _step_nats(
-    head: Head, seats: Sequence[Seat], source_of: np.ndarray, steps: Steps
-) -> tuple[Steps, np.ndarray, np.ndarray]:
+    head: Head, sources: Sequence[Sequence[Seat]], steps: Steps
+) -> tuple[np.ndarray, list[np.ndarray]]:
     """The log odds (2, sources, T) of each source alone, and beside the step's likeliest; and `own`."""
-    density = densities(head, seats, steps)
+    density = densities(head, [seat for seats in sources for seat in seats], steps)
     alone = alone_nats(density, steps)
     best = alone.argmax(axis=0)
     first = np.take_along_axis(density, np.repeat(best, steps.bins)[None], axis=0)
-    beside = alone_nats(SECOND_SHARE * density + (1 - SECOND_SHARE) * first, steps) - SECOND_NATS
-    members = (source_of == np.unique(source_of)[:, None])[..., None]
-    nats = np.where(members, np.stack([alone, beside])[:, None], -np.inf).max(axis=2)
-    return steps, nats, members & (np.arange(len(seats))[:, None] == best) & (alone > 0)
+    beside = alone_nats(SECOND_SHARE * density + (1 - SECOND_SHARE) * first, steps) - SOUNDING_NATS
+    starts = np.cumsum([0, *map(len, sources[:-1])])
+    own = (np.arange(len(alone))[:, None] == best) & (alone > 0)
+    return np.maximum.reduceat(np.stack([alone, beside]), starts, axis=1), np.split(own, starts[1:])
 
 
 def in_turn_nats(nats: np.ndarray) -> np.ndarray:
-    """The log odds (seats, T) of being in a turn, from `step_nats`."""
+    """The log odds (seats, T) of being in a turn, from those of `_step_nats`."""
     seats = np.arange(nats.shape[1])[:, None]
     first = seats == nats[0].argmax(axis=0)
     best = np.maximum(nats.max(axis=(0, 1)), 0).astype(float)
@@ -104,11 +102,11 @@ def in_turn_nats(nats: np.ndarray) -> np.ndarray:
 
 
 def _carried(heard: np.ndarray) -> np.ndarray:
-    """What all earlier steps say of each, by max-product: c[t + 1] = clip(c[t] + heard[t]).
+    """What all earlier steps say of each, by max-product: c[t + 1] = clip(c[t] + heard[t]), from absence.
 
     Clipped sums compose into clipped sums, so log2(T) doublings do the whole recursion.
     """
-    shift = np.pad(heard[:, :-1], [(0, 0), (1, 0)])
+    shift = np.pad(heard[:, :-1], [(0, 0), (1, 0)], constant_values=-SWITCH_NATS)
     low, high = np.full_like(shift, -SWITCH_NATS), np.full_like(shift, SWITCH_NATS)
     for span in 1 << np.arange(shift.shape[1].bit_length()):
         earlier, later = np.s_[:, :-span], np.s_[:, span:]

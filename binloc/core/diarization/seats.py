@@ -1,8 +1,8 @@
 """A seat: a direction in the room, and the cues that sound from there really has on this head.
 
-A bin's cue y has the angular Gaussian density (1 - |m|^2) / (1 - m . y)^2 over a uniform one. m is what
-the head model expects from the seat at the head's present pose, through a matrix for each frequency that is
-learnt from the recording. That absorbs another person's ears, and the seat's own early echoes.
+A bin's cue y has the angular Gaussian density (1 - |m|^2) / (1 - m . y)^2 over a uniform one. The mean cue
+is what the head model expects from the seat at the head's present pose, plus a residual for each frequency
+that is learnt from the recording at poses nearby. That absorbs another person's ears, and the seat's echoes.
 """
 
 from typing import NamedTuple
@@ -20,12 +20,13 @@ PRIOR_SHARE = 0.55
 PRIOR_BINS = 5.0
 # The greatest |m|: less tolerates a talker who sways, and tells close talkers apart less well.
 MOST_CONCENTRATION = 0.85
+# What was heard at one pose counts at those about this near, and at all others for this much.
+POSE_REACH_DEG = 10.0
+FAR_POSE_SHARE = 0.02
 # Expected cues are worked out for cells this wide across the cones of confusion, and round them.
 LATERAL_CELL_DEG = 1.5
 POLAR_CELL_DEG = 6.0
 _POLAR_CELLS = round(360 / POLAR_CELL_DEG)
-POSE_REACH_DEG = 10.0
-FAR = 0.02
 
 
 class Seat(NamedTuple):
@@ -62,7 +63,7 @@ class Head:
     def density(self, seat: Seat, steps: Steps) -> np.ndarray:
         """Of each bin's cue (N,), over a uniform density."""
         toward, mu, index = self._expected(seat.doa, steps)
-        nearness = np.exp((toward @ seat.toward.T - 1) / np.radians(POSE_REACH_DEG) ** 2) + FAR
+        nearness = np.exp((toward @ seat.toward.T - 1) / np.radians(POSE_REACH_DEG) ** 2) + FAR_POSE_SHARE
         heard = np.tensordot(nearness.astype(np.float32), seat.heard, 1)
         mean = PRIOR_SHARE * mu + _turned(heard[:, 1:] / (heard[:, :1] + PRIOR_BINS), mu, 1)
         # The angular Gaussian whose mean has the length r has |m| = r (3 - r^2) / 2, to within 0.03.

@@ -20,12 +20,17 @@ LEAST_WEIGHT = 1e-3
 
 
 def fit(
-    observed: np.ndarray, prior: np.ndarray, frequencies_hz: np.ndarray, weights: np.ndarray | float = 1.0
+    observed: np.ndarray,
+    prior: np.ndarray,
+    frequencies_hz: np.ndarray,
+    weights: np.ndarray | float = 1.0,
+    allowed: np.ndarray | float = 1.0,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Masks (F, S, T) that sum to 1, and the talkers' covariances (F, S, 4), from the bins (F, T, 4).
 
     `prior` (F, S, 4) is the covariance expected of each talker, times the number of frames it counts for.
-    `weights` (S, T) is how much of each frame the talkers are first taken to hold.
+    `weights` (S, T) is how much of each frame the talkers are first taken to hold, and `allowed` (S, T)
+    scales that throughout.
     """
     directions = hermitian.unit_power(observed).mT
     pool, spread = _band_pooling(frequencies_hz)
@@ -33,7 +38,7 @@ def fit(
     for _ in range(ITERATIONS):
         determinants = hermitian.determinant(covariances)
         inverse_form = 1 / ((covariances * hermitian.ADJUGATE / determinants) @ directions)
-        masks = inverse_form * inverse_form * (weights + LEAST_WEIGHT) / determinants
+        masks = inverse_form * inverse_form * ((weights + LEAST_WEIGHT) * allowed) / determinants
         masks /= masks.sum(axis=1, keepdims=True)
         weights = (spread @ (pool @ masks.reshape(len(masks), -1))).reshape(masks.shape)
         scatter = (masks * inverse_form) @ directions.mT

@@ -1,10 +1,11 @@
 """From a mixture and its talkers' directions to their images, in overlapping segments.
 
-Each segment is whitened, drafted at several frame lengths by the cACGMM and multichannel NMF, refined from
-the mean of the drafts, and extended to the high band that the head model does not cover.
+Where one talker is heard, the sound is theirs. Any other segment is whitened, drafted at several frame
+lengths by the cACGMM and multichannel NMF, refined from the mean of the drafts, and extended to the high
+band that the head model does not cover.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,13 +15,10 @@ from binloc.core.features import cues
 from binloc.core.features.stft import istft, stft
 from binloc.core.models.head import HeadModel
 from binloc.core.separation import cacgmm, hermitian, mnmf
+from binloc.core.separation.schedule import Schedule
 
-# Longer segments learn the room from more sound; shorter ones take less memory and fit the voices closer.
-SEGMENT_S = 5.0
 # Neighbouring segments share this much, which hides their edges and is separated twice.
-FADE_S = 0.5
-# A remainder shorter than this is too little to learn from, and joins the segment before it.
-LEAST_REMAINDER_S = 3.0
+FADE_S = 0.3
 
 # Long frames hold more of the room's response, short ones find more bins with a single talker.
 # Drafts of different lengths make different mistakes, so their average beats any one of them.
@@ -43,6 +41,8 @@ PRIOR_FRAMES = 5.0
 # Every talker starts with this share of each bin, since multiplicative updates never leave zero.
 # More corrects a wrong guess sooner, and blurs a right one.
 LEAST_SHARE = 0.003
+# Outside their turns, talkers start with this much of what they would within them.
+CLOSED_SHARE = np.float32(1e-3)
 # At low frequencies diffuse sound is nearly the same at both ears. Taking it as less coherent than it is
 # keeps whitening from magnifying the head model's errors there, and leaves that band a little unwhitened.
 DIFFUSE_COHERENCE = 0.96
@@ -81,56 +81,60 @@ def talkers_toward(head: HeadModel, doa: np.ndarray) -> Talkers:
     )
 
 
-def separate(blocks: Iterable[np.ndarray], rate_hz: int, talkers: Talkers) -> Iterator[np.ndarray]:
+def separate(
+    blocks: Iterable[np.ndarray], rate_hz: int, schedule: Schedule, talkers: Callable[[np.ndarray], Talkers]
+) -> Iterator[np.ndarray]:
     """Float32 blocks (S, samples, 2) of the talkers' images, from float32 blocks (samples, 2).
 
     The images are aligned with the input, as long as it, and sum to it; a lone talker is the input itself.
-    Each segment starts afresh from the directions, so the order holds and no mistake outlives its segment.
+    Each segment starts afresh from the `talkers` in its directions, so no mistake outlives its segment.
     """
-    if len(talkers.delays_s) == 1:
+    if schedule.sources == 1:
         yield from (block[None] for block in blocks)
         return
-    fade = round(FADE_S * rate_hz)
-    fade_in = (np.sin(np.linspace(0, np.pi / 2, fade)) ** 2).astype(np.float32)
-    held = None
-    for sound in _segments(blocks, round(SEGMENT_S * rate_hz), fade, round(LEAST_REMAINDER_S * rate_hz)):
-        images = _separate_segment(np.ascontiguousarray(sound.T), rate_hz, talkers)
-        if held is not None:
-            images[..., :fade] = held + fade_in * (images[..., :fade] - held)
-        held = images[..., -fade:].copy()
-        if len(sound) > fade:
-            yield np.ascontiguousarray(images[..., :-fade].mT)
-    if held is not None:
-        yield np.ascontiguousarray(held.mT)
+    blocks, sound, first = iter(blocks), np.empty((0, 2), np.float32), 0
+    held = np.empty((schedule.sources, 0, 2), np.float32)
+    for _, end_s, crowded in schedule.segments():
+        own = round(end_s * rate_hz) - first
+        if not own:
+            continue
+        sound = _filled(sound, blocks, own + round(FADE_S * rate_hz))
+        segment = sound[: own + round(FADE_S * rate_hz)]
+        time_s = (first + np.arange(len(segment))) / rate_hz
+        gates = schedule.gates(time_s)
+        images = np.zeros((schedule.sources, *segment.shape), np.float32)
+        gate, found = np.array(list(gates.values()))[..., None], np.float32(0)
+        if crowded and len(gates) > 1:
+            heard = talkers(schedule.toward(list(gates), time_s[0], end_s))
+            found = gate * _separate_segment(np.ascontiguousarray(segment.T), rate_hz, heard, gate[..., 0]).mT
+            segment = segment - found.sum(axis=0)
+        # What a closed file would have got goes to the open ones.
+        images[list(gates)] = found + gate / gate.sum(axis=0) * segment
+        fade_out = np.cos(np.linspace(0, np.pi / 2, held.shape[1], dtype=np.float32))[:, None] ** 2
+        images[:, : len(fade_out)] += fade_out * (held - images[:, : len(fade_out)])
+        yield images[:, :own]
+        held, sound, first = images[:, own:], sound[own:], first + own
 
 
-def _segments(blocks: Iterable[np.ndarray], size: int, shared: int, remainder: int) -> Iterator[np.ndarray]:
-    """Runs of `size` samples, each repeating `shared` of the one before. The last takes all that is left."""
-    pending: list[np.ndarray] = []
-    samples = 0
-    for block in blocks:
-        pending.append(block)
-        samples += len(block)
-        if samples >= size + remainder:
-            sound = np.concatenate(pending)
-            while len(sound) >= size + remainder:
-                yield sound[:size]
-                sound = sound[size - shared :]
-            pending, samples = [sound], len(sound)
-    if samples:
-        yield np.concatenate(pending)
+def _filled(sound: np.ndarray, blocks: Iterator[np.ndarray], samples: int) -> np.ndarray:
+    """Sound with further blocks, until it has this many samples or they end."""
+    parts, samples = [sound], samples - len(sound)
+    while samples > 0 and (block := next(blocks, None)) is not None:
+        parts.append(block)
+        samples -= len(block)
+    return np.concatenate(parts)
 
 
-def _separate_segment(sound: np.ndarray, rate_hz: int, talkers: Talkers) -> np.ndarray:
-    """Images (S, 2, samples) that sum to the float32 `sound` (2, samples)."""
+def _separate_segment(sound: np.ndarray, rate_hz: int, talkers: Talkers, gates: np.ndarray) -> np.ndarray:
+    """Images (S, 2, samples) that sum to the float32 `sound` (2, samples), given the `gates` (S, samples)."""
     level = np.sqrt(np.mean(np.square(sound, dtype=np.float64)))
     if level == 0:
         return np.zeros((len(talkers.delays_s), *sound.shape), np.float32)
     sound = (sound / level).astype(np.float32)
     rng = np.random.default_rng(0)
-    drafts = (_LowBand(sound, rate_hz, frame_s, DRAFT_OVERLAP, talkers) for frame_s in DRAFT_FRAMES_S)
+    drafts = (_LowBand(sound, rate_hz, frame_s, DRAFT_OVERLAP, talkers, gates) for frame_s in DRAFT_FRAMES_S)
     draft = np.mean([band.to_sound(band.from_directions(rng)) for band in drafts], axis=0)
-    band = _LowBand(sound, rate_hz, FINAL_FRAME_S, FINAL_OVERLAP, talkers)
+    band = _LowBand(sound, rate_hz, FINAL_FRAME_S, FINAL_OVERLAP, talkers, gates)
     images = _with_high_band(band.from_draft(draft, rng), band.ears, band.frequencies_hz)
     return (band.to_sound(images) * level).astype(np.float32)
 
@@ -139,7 +143,13 @@ class _LowBand:
     """The mixture at one frame length, whitened, over the bins that the head model covers."""
 
     def __init__(
-        self, sound: np.ndarray, rate_hz: int, frame_s: float, overlap: int, talkers: Talkers
+        self,
+        sound: np.ndarray,
+        rate_hz: int,
+        frame_s: float,
+        overlap: int,
+        talkers: Talkers,
+        gates: np.ndarray,
     ) -> None:
         self._hop = next_fast_len(round(frame_s * rate_hz / overlap), real=True)
         self._hop_s, self._samples, frame = self._hop / rate_hz, sound.shape[1], self._hop * overlap
@@ -152,10 +162,14 @@ class _LowBand:
         self._mixture = self._whitener @ self.ears[: len(self._low_hz)]
         self._observed = mnmf.observe(self._mixture)
         self._power = self._observed[:, None, :, 0]
+        middles = (np.arange(self.ears.shape[2]) + 1) * self._hop - frame // 2
+        self._open = gates.take(middles, axis=1, mode="clip") + CLOSED_SHARE
 
     def from_directions(self, rng: np.random.Generator) -> np.ndarray:
         """Images (F, S, 2, T), starting from the directions alone."""
-        masks, covariances = cacgmm.fit(self._observed, PRIOR_FRAMES * self._expected, self._low_hz)
+        masks, covariances = cacgmm.fit(
+            self._observed, PRIOR_FRAMES * self._expected, self._low_hz, allowed=self._open
+        )
         return self._images(cacgmm.power_shares(masks) * self._power, covariances, DRAFT_BASES, rng)
 
     def from_draft(self, draft: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -172,7 +186,7 @@ class _LowBand:
         self, powers: np.ndarray, covariances: np.ndarray, bases: int, rng: np.random.Generator
     ) -> np.ndarray:
         """The talkers at the ears, fitted from a guess at their powers and covariances."""
-        guess = powers + LEAST_SHARE * self._power
+        guess = (powers + LEAST_SHARE * self._power) * self._open
         parts = mnmf.fit(
             self._observed, guess, covariances, self._expected, hop_s=self._hop_s, rank=bases, rng=rng
         )
