@@ -205,13 +205,13 @@ def chains(places: Sequence[Place], least: int, most: int) -> list[list[Place]]:
     while len(found) > least:
         kinds = [source[0].is_speech for source in found]
         pairs = [(a, b) for b in range(len(found)) for a in range(b) if kinds[a] == kinds[b]]
-        close = [pair for pair in pairs if distance(pair) < 1]
-        if not close and sum(kinds) > most:
-            talkers = (n for n in range(len(found)) if kinds[n])
-            weakest = min(talkers, key=lambda n: sum(place.nats for place in found[n]))
-            close = [pair for pair in pairs if weakest in pair]
-        if not close:
+        nats = [sum(place.nats for place in source) for source in found]
+        if not pairs or (min(map(distance, pairs)) >= 1 and sum(kinds) <= most):
             break
-        a, b = min(close, key=distance)
+        a, b = min(pairs, key=distance)
+        if distance((a, b)) >= 1:
+            # Ward's criterion joins near and weak talkers first.
+            talkers = (pair for pair in pairs if kinds[pair[0]])
+            a, b = min(talkers, key=lambda pair: distance(pair) ** 2 / sum(1 / nats[n] for n in pair))
         found[a] += found.pop(b)
     return found

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from binloc.core.features import cues
-from binloc.core.features.onsets import Weights
+from binloc.core.features.onsets import FLOOR_THRESHOLD, Weights
 from binloc.core.features.stats import CueStats
 from binloc.core.features.voicing import Voicing
 from binloc.core.features.windows import SEGMENT_S, Spans
@@ -94,6 +94,7 @@ class Reader:
         self._ring = self.fine.table.at(views.region.clamp(unit(np.arange(0, 360, SECTOR_DEG))))
         self._sectors: defaultdict[int, list[Excerpt]] = defaultdict(list)
         self._frames = self._sampled = 0
+        self._noise = np.zeros((4, self._settings.bins))
         self.loudest: list[np.ndarray] = []
         self.loudest_start_s = self._energy = 0.0
 
@@ -110,6 +111,8 @@ class Reader:
             recent.append((steps.power.sum(dtype=float), self._frames * self._settings.hop_s, segment))
             if (energy := sum(each[0] for each in recent)) >= most:
                 most, self.loudest_start_s, self.loudest = energy, recent[0][1], [each[2] for each in recent]
+            quiet = (weights.power < FLOOR_THRESHOLD * weights.floor) / weights.power
+            self._noise += np.einsum("tf,ctf->cf", quiet, segment)
             self._energy += float(segment[:2, :, 2:].sum()) / 2
             self._frames += segment.shape[1]
             yield steps
@@ -117,6 +120,12 @@ class Reader:
     @property
     def level_db(self) -> float:
         return level_db(self._energy, max(self._frames, 1))
+
+    @property
+    def noise_cues(self) -> np.ndarray:
+        """The mean cues (3, columns) of the bins at the noise floor."""
+        table = self.fine.table
+        return (table.merge(self.fine.whitened(self._noise)) / table.group).astype(np.float32)
 
     @property
     def excerpts(self) -> list[Excerpt]:

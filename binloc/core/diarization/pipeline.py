@@ -75,7 +75,7 @@ def diarize(
     if not (excerpts := reader.excerpts):
         locate()  # It names any fault of the channels.
         return []
-    head = Head(reader.fine.table, reader.pose)
+    head = Head(reader.fine.table, reader.pose, reader.noise_cues)
     census = Census(reader.likelihood, head, excerpts)
     places = census.count(count or 0) if duration_s > SHORT_S else []
     found = [_seated(chain, describe) for chain in chains(places, count or 1, count or MOST_TALKERS)]

@@ -34,9 +34,9 @@ _CONTEXT_STEPS = 64
 
 
 def densities(head: Head, seats: Sequence[Seat], steps: Steps) -> np.ndarray:
-    """Of each bin (seats, N), were that seat alone to sound."""
+    """Of each bin (seats, N), were that seat alone to sound, over that were none to."""
     each = np.array([head.density(seat, steps) for seat in seats])
-    return each * np.float32(1 - STRAY_SHARE) + np.float32(STRAY_SHARE)
+    return (1 - STRAY_SHARE) / head.stray_density(steps) * each + STRAY_SHARE
 
 
 def alone_nats(density: np.ndarray, steps: Steps) -> np.ndarray:

@@ -20,6 +20,8 @@ PRIOR_SHARE = 0.55
 PRIOR_BINS = 5.0
 # The greatest |m|: less tolerates a talker who sways, and tells close talkers apart less well.
 MOST_CONCENTRATION = 0.85
+# Stray bins have the cues of the noise floor, which show a fan or uneven gains, but for this share.
+DIFFUSE_SHARE = 0.2
 # What was heard at one pose counts at those about this near, and at all others for this much.
 POSE_REACH_DEG = 10.0
 FAR_POSE_SHARE = 0.02
@@ -40,13 +42,14 @@ class Seat(NamedTuple):
 class Head:
     """A head as it turns, and what it hears from seats."""
 
-    def __init__(self, table: SteeringTable, pose: Pose) -> None:
+    def __init__(self, table: SteeringTable, pose: Pose, noise_cues: np.ndarray) -> None:
         self._table, self.pose, self._columns = table, pose, table.cues.shape[2]
         lateral, polar = np.radians(np.mgrid[0:180.1:LATERAL_CELL_DEG, 0:360:POLAR_CELL_DEG]).reshape(2, -1)
         across = np.sin(lateral)
         self._toward = np.stack([across * np.cos(polar), np.cos(lateral), across * np.sin(polar)], axis=1)
         self._cues = np.zeros((len(lateral), 3, self._columns), np.float32)
         self._known = np.zeros(len(lateral), bool)
+        self._noise_cues = noise_cues
 
     def unheard(self, doa: np.ndarray) -> Seat:
         return Seat(doa, np.empty((0, 3)), np.empty((0, 4, self._columns), np.float32))
@@ -66,12 +69,12 @@ class Head:
         nearness = np.exp((toward @ seat.toward.T - 1) / np.radians(POSE_REACH_DEG) ** 2) + FAR_POSE_SHARE
         heard = np.tensordot(nearness.astype(np.float32), seat.heard, 1)
         mean = PRIOR_SHARE * mu + _turned(heard[:, 1:] / (heard[:, :1] + PRIOR_BINS), mu, 1)
-        # The angular Gaussian whose mean has the length r has |m| = r (3 - r^2) / 2, to within 0.03.
-        r = cues.length(mean).clip(max=1)
-        concentration = np.minimum(r * (3 - r**2) / 2, MOST_CONCENTRATION)
-        m = (cues.rescale(mean) * concentration[:, None]).swapaxes(0, 1).reshape(3, -1)
-        miss = 1 - cues.agreement(m.take(index, axis=1), steps.cue)
-        return (1 - concentration**2).take(index) / (miss * miss)
+        return _angular_gaussian(mean, index, steps)
+
+    def stray_density(self, steps: Steps) -> np.ndarray:
+        """The same for bins that are no seat's."""
+        noise = _angular_gaussian(self._noise_cues[None], steps.column, steps)
+        return DIFFUSE_SHARE + (1 - DIFFUSE_SHARE) * noise
 
     def _expected(self, doa: np.ndarray, steps: Steps) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The cells (cells, 3) that a seat passes, the model's cues there, and each bin's flat index."""
@@ -83,6 +86,16 @@ class Head:
             self._cues[new], self._known[new] = self._table.at(self._toward[new]), True
         index = np.repeat(cell * self._columns, steps.bins) + steps.column
         return self._toward[cells], self._cues[cells], index
+
+
+def _angular_gaussian(mean: np.ndarray, index: np.ndarray, steps: Steps) -> np.ndarray:
+    """The density (N,) of each bin's cue, whose mean is at its flat `index` in (cells, 3, columns)."""
+    # A mean of length r has |m| = r (3 - r^2) / 2, to within 0.03.
+    r = cues.length(mean).clip(max=1)
+    concentration = np.minimum(r * (3 - r**2) / 2, MOST_CONCENTRATION)
+    m = (cues.rescale(mean) * concentration[:, None]).swapaxes(0, 1).reshape(3, -1)
+    miss = 1 - cues.agreement(m.take(index, axis=1), steps.cue)
+    return (1 - concentration**2).take(index) / (miss * miss)
 
 
 def _turned(residual: np.ndarray, mu: np.ndarray, sign: int) -> np.ndarray:
