@@ -23,6 +23,7 @@ WALKS = [
     ("docs/gllim.md",),
     ("docs/render.md",),
     ("docs/pose.md",),
+    ("docs/diarize.md",),
 ]
 
 

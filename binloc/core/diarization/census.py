@@ -20,7 +20,7 @@ from binloc.core.space.directions import arc_deg, lateral_deg, to_local, to_room
 # A nominee covers the directions within about this much round its cone, and must cover this many windows
 # that no other does. Less of either follows a moving talker closer, and takes longer.
 NOMINEE_DEG = 15.0
-LEAST_WINDOWS = 0.7
+LEAST_WINDOWS = 0.9
 MOST_NOMINEES = 32
 # A seat is needed if its windows would lose this many nats without it, plus this share of all that they
 # have. Less finds briefer talkers and closer mirror images, and more often takes one talker for two.
@@ -28,6 +28,8 @@ LEAST_NATS = 30.0
 LEAST_LOSS_SHARE = 0.15
 # A seat is a talker's if this share of its steps is voiced. Noise has about 0.01, and most voices 0.3 to 0.8.
 LEAST_VOICED_SHARE = 0.04
+# Sources are taken to sound at once if this share of the windows holds several. In meetings 0.1 does.
+CROWDED_SHARE = 0.3
 # Windows are located together while the seat's direction from the head stays in a cube this wide.
 _TOGETHER_RAD = 0.07
 _ROUNDS = 3
@@ -78,8 +80,8 @@ class Census:
 
     @property
     def is_crowded(self) -> bool:
-        """Whether `count` found several sources in most windows, so that one may never have been alone."""
-        return sum(odds > 0 for odds in self._several) > len(self._several) / 2
+        """Whether `count` found several sources in many windows, so that one may never have been alone."""
+        return sum(odds > 0 for odds in self._several) > CROWDED_SHARE * len(self._several)
 
     def given(self, doa: np.ndarray) -> list[tuple[Seat, bool]]:
         """Seats in known directions (seats, 3), and whether each is a talker's."""
@@ -110,6 +112,7 @@ class Census:
         for row, (axes, _, draws) in zip(cover, sightings, strict=True):
             a, b = doa @ axes.T * scale, draws * scale
             row[:] = np.exp(a @ b.T - (a * a).sum(axis=1)[:, None] / 2 - (b * b).sum(axis=1) / 2).mean(axis=1)
+        cover /= cover.max(axis=1, keepdims=True, initial=1e-9)
         chosen: list[int] = []
         while len(chosen) < MOST_NOMINEES and (gains := cover.sum(axis=0)).max(initial=0) > LEAST_WINDOWS:
             chosen.append(int(gains.argmax()))
@@ -189,10 +192,13 @@ class Census:
         )
 
 
-def apart(a: np.ndarray, b: np.ndarray) -> float:
-    """Under 1 for two `Place.path`s that are one source's."""
-    across = np.abs(lateral_deg(a)[:, None] - lateral_deg(b)).min() / APART_ACROSS_DEG
-    return float(max(across, arc_deg(a[0], b[0]) / APART_ROUND_DEG))
+def across(a: np.ndarray, b: np.ndarray) -> float:
+    """The least gap from left to right between directions (A, 3) and (B, 3): under 1 for one source."""
+    return float(np.abs(lateral_deg(a)[:, None] - lateral_deg(b)).min() / APART_ACROSS_DEG)
+
+
+def _apart(a: Place, b: Place) -> float:
+    return max(across(a.path, b.path), float(arc_deg(a.path[0], b.path[0])) / APART_ROUND_DEG)
 
 
 def chains(places: Sequence[Place], least: int, most: int) -> list[list[Place]]:
@@ -200,7 +206,7 @@ def chains(places: Sequence[Place], least: int, most: int) -> list[list[Place]]:
     found = [[place] for place in sorted(places, key=lambda place: -place.nats)]
 
     def distance(pair: tuple[int, int]) -> float:
-        return min(apart(a.path, b.path) for a in found[pair[0]] for b in found[pair[1]])
+        return min(_apart(a, b) for a in found[pair[0]] for b in found[pair[1]])
 
     while len(found) > least:
         kinds = [source[0].is_speech for source in found]

@@ -10,7 +10,7 @@ import numpy as np
 from binloc.core.answers.location import Location
 from binloc.core.answers.posterior import Posteriors
 from binloc.core.diarization import presence
-from binloc.core.diarization.census import Census, Place, apart, chains
+from binloc.core.diarization.census import Census, Place, across, chains
 from binloc.core.diarization.evidence import SHORT_S, Reader, Steps, level_db
 from binloc.core.diarization.seats import Head, Seat
 from binloc.core.localize.talkers import APART_ROUND_DEG
@@ -25,7 +25,7 @@ LEAST_VOICED_STEPS = 4
 COUGH_S = 1.5
 # Beside talkers, another sound is a source if it is present for this share of the time, and if its energy is
 # within this much of the strongest source's. Less of either gives a door or a faint fan a file of its own.
-OTHER_SOUNDS_SHARE = 0.2
+OTHER_SOUNDS_SHARE = 0.15
 OTHER_SOUNDS_DB = 8.0
 # A talker gets the note `mirror` if this share of the posterior is on the other side, front to back.
 MIRROR_SHARE = 0.1
@@ -77,10 +77,16 @@ def diarize(
         return []
     head = Head(reader.fine.table, reader.pose, reader.noise_cues)
     census = Census(reader.likelihood, head, excerpts)
-    places = census.count(count or 0) if duration_s > SHORT_S else []
+    places, short = census.count(count or 0), duration_s <= SHORT_S
+    if short and census.is_crowded:
+        places = []
     found = [_seated(chain, describe) for chain in chains(places, count or 1, count or MOST_TALKERS)]
     taking_turns = len(found)
-    if taking_turns < (count or 1) or (census.is_crowded and not count):
+    if count:
+        lacking = taking_turns < count
+    else:
+        lacking = short or census.is_crowded or not any(each.is_speech for each in found)
+    if lacking:
         found += _further(census, locate(), places, count and count - taking_turns)
     if not found:
         return []
@@ -142,7 +148,9 @@ def _further(
 ) -> list[_Candidate]:
     """Of sources that were located at once, those apart from all places, or the `count` that are furthest."""
     doa = np.array([_doa(row) for row in located]).reshape(-1, 3)
-    distance = np.array([min((apart(one[None], place.path) for place in places), default=inf) for one in doa])
+    distance = np.array(
+        [min((across(one[None], place.path) for place in places), default=inf) for one in doa]
+    )
     chosen = np.argsort(-distance, kind="stable")[: count or np.count_nonzero(distance >= 1)]
     given = census.given(doa)
     return [_Candidate(located[n], given[n][1], [given[n][0]], doa[n, None]) for n in chosen]
