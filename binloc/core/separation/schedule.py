@@ -13,6 +13,8 @@ from binloc.core.space.pose import Pose
 # A source's file is open from this long before it is heard, and stays open for its reverberation.
 LEAD_S = 0.15
 TAIL_S = 0.3
+# It does not close for less than this, in which faint or sustained sound may have gone unheard.
+BRIDGED_S = 1.5
 # Files open and close over this long.
 RAMP_S = 0.05
 # Overlapping sound is separated with this much to each side, from which each talker's room is learnt.
@@ -39,6 +41,8 @@ class Schedule:
         self.sources, self._duration_s, self._pose = len(spans), duration_s, pose
         self._doa = [np.array([span.doa for span in each]) for each in spans]
         self._open = [np.array([(s.start_s - LEAD_S, s.end_s + TAIL_S) for s in each]) for each in spans]
+        for times in self._open:
+            np.copyto(times[:-1, 1], times[1:, 0], where=times[1:, 0] - times[:-1, 1] < BRIDGED_S)
         in_order = sorted((times for each in self._open for times in each), key=lambda times: times[0])
         # These rows are views, so the pauses are given away in place.
         last, self._crowded = in_order[0], list[list[float]]()
