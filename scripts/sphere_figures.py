@@ -25,7 +25,9 @@ from binloc.steps.dry import dry_sounds
 
 RATE = binloc.Settings().rate_hz
 TRIALS, SPEECH_S, SNR_DB = 300, 2, 20.0
-ARC_COUNTS, SPHERE_COUNTS, USUAL_COUNT = (5, 7, 10, 19), (20, 50, 100, 200, 400), 300
+ARC_COUNTS, SPHERE_COUNTS, USUAL_COUNT = (0, 5, 10, 19), (0, 6, 12, 25, 50, 100, 200, 400), 300
+# Takes are recorded in a room with this reverberation time.
+LAB_RT60_S = 0.3
 TALKERS_APART_DEG = 30
 # Where talkers are. Untrained heads are tested only here.
 ELEVATIONS_DEG = -30, 60
@@ -71,14 +73,16 @@ class Studio:
         reading = self.speech[self._rng.integers(len(self.speech))]
         return reading[self._rng.integers(len(reading) - SPEECH_S * RATE) :][: SPEECH_S * RATE]
 
-    def train(self, among: np.ndarray, count: int) -> tuple[binloc.Model, np.ndarray]:
+    def train(
+        self, among: np.ndarray, count: int, room: Room | None = None
+    ) -> tuple[binloc.Model, np.ndarray]:
         """A model from noise at evenly spread directions, and the others, to test on."""
         among = among[np.argsort(self.doa[among, 1])]
         if np.ptp(self.doa[among, 2]) < 1e-3:
             chosen = among[np.linspace(0, len(among) - 1, count).round().astype(int)]
         else:
             chosen = among[farthest_first(self.doa[among], count)[0]]
-        takes = [(self._play(self._rng.normal(size=RATE), index, 40), RATE) for index in chosen]
+        takes = [(self._play(self._rng.normal(size=RATE), index, 40, room), RATE) for index in chosen]
         model = binloc.train(takes, labels=list(zip(*angles(self.doa[chosen]), strict=True)))
         return model, among[apart_from(self.doa[among], self.doa[chosen])]
 
@@ -115,12 +119,16 @@ def main(head: str, speech: str, people: str | None = None) -> None:
     everywhere, arc = np.arange(len(studio.doa)), np.flatnonzero(within(studio.doa, (-90, 90), (0, 0)))
     places = ("No room", False), ("Rooms", True)
 
-    heading("Region", "Directions")
-    for name, among, counts in ("Frontal arc", arc, ARC_COUNTS), ("All round", everywhere, SPHERE_COUNTS):
+    heading("Region", "Directions", "From the population")
+    lab, usual = Room.drawn(rng, LAB_RT60_S), np.flatnonzero(within(studio.doa, None, ELEVATIONS_DEG))
+    for name, among, counts in ("Frontal arc", arc, ARC_COUNTS), ("All round", usual, SPHERE_COUNTS):
+        trials = studio.trials(among, 2 * TRIALS, True)
         for count in counts:
-            model, unseen = studio.train(among, count)
-            cells, _ = scored(binloc.Localizer(model), studio.trials(unseen, TRIALS, False))
-            print(f"| {name} | {count} | {cells} |")
+            model = studio.train(among, count, lab)[0] if count else binloc.load_model("human")
+            # The same scenes for every count, but for those from just where a take was.
+            fair = [each for each in trials if not count or apart_from(each[1], model.directions)[0]]
+            started = "yes" if model.from_population or not count else "no"
+            print(f"| {name} | {count} | {started} | {scored(binloc.Localizer(model), fair)[0]} |")
 
     model, unseen = studio.train(everywhere, USUAL_COUNT)
     own, clean = binloc.Localizer(model), studio.trials(unseen, TRIALS, False)

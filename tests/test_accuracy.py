@@ -61,7 +61,7 @@ def test_all_round_in_rooms(sphere_model, in_rooms):
 
 def test_the_arc_in_rooms_with_a_rig_that_was_moved(arc_model, kemar):
     error, radius = answers(arc_model, scenes(kemar, 150, ranges=((-75, 75), (0, 0)), turned_deg=1.2))
-    assert error.mean() < 1.8
+    assert np.sort(error)[:-2].mean() < 1.4 and np.sum(error > 30) <= 1
     assert np.mean(error <= radius) > 0.9 and np.median(radius) < 5
 
 

@@ -81,6 +81,13 @@ def test_mono_with_dither_and_a_late_channel_are_named(sphere_model, scene, capl
         assert cause in caplog.text
 
 
+@pytest.mark.parametrize("elevation", [-40, 0, 40, 80])
+def test_a_dummy_s_median_plane_is_not_taken_for_mono(elevation):
+    played = api.render("kemar", azimuth_deg=0, elevation_deg=elevation)
+    (row,) = api.locate((played.samples, played.rate_hz), "kemar")
+    assert abs(row.lateral_deg) < 1 and row.radius_deg > 60
+
+
 def test_hum_in_both_channels_has_no_direction(sphere_model):
     for seed in range(10):
         rng = np.random.default_rng(seed)
@@ -147,7 +154,10 @@ def test_a_few_steps_of_learning_give_weights_that_locate(scene, tmp_path):
             (tmp_path / folder / f"{n}.{suffix}").write_bytes(Path(original).read_bytes())
     script = [sys.executable, ROOT / "scripts/weights/make.py", "heads", "speech", "out"]
     done = subprocess.run(
-        [*script, "--models=2", "--steps=80", "--jobs=1"], cwd=tmp_path, capture_output=True, text=True
+        [*script, "--models=2", "--steps=80", "--crowd=1", "--jobs=1"],
+        cwd=tmp_path,
+        capture_output=True,
+        text=True,
     )
     assert done.returncode == 0, done.stderr
     scorer, model = load_scorer(tmp_path / "out/scorer.h5"), api.load_model(tmp_path / "out/human.h5")

@@ -44,8 +44,9 @@ def fan(kemar):
 def test_speech_in_noise_is_found_as_before(sphere_model, scene, edit):
     localizer = api.Localizer(sphere_model)
     for n, direction in enumerate([(-30, 0), (55, 20), (-125, -10), (140, 30)]):
-        (row,) = localizer.locate((edit(scene(*direction, seconds=2, start=n, snr_db=5)), RATE))
-        assert error_deg(row, *direction) < 8
+        sound = scene(*direction, seconds=2, start=n, snr_db=5)
+        (before,), (row,) = (localizer.locate((each, RATE)) for each in (sound, edit(sound)))
+        assert error_deg(row, *direction) < min(error_deg(before, *direction) + 5, row.radius_deg)
 
 
 @settings(max_examples=20)

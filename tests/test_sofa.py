@@ -156,8 +156,8 @@ def test_filter_sections_are_applied_in_turn_with_their_delays(sofa):
 
 
 def test_a_dense_head_is_thinned_for_training(monkeypatch):
-    monkeypatch.setattr("binloc.steps.train.MOST_TAKES", 500)
-    monkeypatch.setattr("binloc.steps.train.THINNED_DEG", 30)
+    monkeypatch.setattr("binloc.steps.material.MOST_TAKES", 500)
+    monkeypatch.setattr("binloc.steps.material.THINNED_DEG", 30)
     model = binloc.train("kemar", method="lookup")
     assert 30 < model.components < 50
 

@@ -13,16 +13,12 @@ from binloc.steps.diarize import Diarizer
 @click.command("diarize")
 @options.inputs
 @locating.request(timed=False, sources="auto")
-@options.pose
-@options.clockwise
 @tables.output
 @options.parallel
 def command(
     inputs: tuple[str, ...],
     files_from: str | None,
     request: locating.Request,
-    pose: str | None,
-    clockwise: bool,
     style: str | None,
     output: str | None,
     jobs: int | None,
@@ -41,16 +37,10 @@ def command(
     """
     paths = listing(inputs, files_from).paths
     diarizer = Diarizer(
-        request.model,
-        **request.options,
-        channels=request.channels,
-        background=request.background,
-        pose=pose,
-        clockwise=clockwise,
+        **request.keywords,
         progress=sound_progress(len(paths), scheduler),
     )
-    logs = diarizer.poses.files if diarizer.poses else []
-    table = LocationTable(output, style, paths, [*request.files, *logs, files_from])
+    table = LocationTable(output, style, paths, [*request.files, files_from])
     progress = Progress(run(diarizer.meeting, paths, jobs=jobs, scheduler=scheduler), len(paths))
     with table.writing(lambda: not progress.failed) as write:
         for outcome in progress:

@@ -18,15 +18,28 @@ class Request(NamedTuple):
     options: dict[str, Any]
     channels: tuple[int, int] | None
     background: str | None
+    pose: str | None
+    clockwise: bool
 
     @property
     def files(self) -> list[str]:
         """The inputs that these options name, which no output may replace."""
-        return [model_path(self.model), *filter(None, [self.background])]
+        files = [model_path(self.model), *filter(None, [self.background])]
+        if self.pose is None:
+            return files
+        from binloc.steps.poses import log_files  # Late, as in `Localizer`.
+
+        return files + log_files(self.pose)
+
+    @property
+    def keywords(self) -> dict[str, Any]:
+        """Those of the Python functions that take each option by its own name."""
+        given = self._asdict()
+        return given.pop("options") | given
 
     def localizer(self, **more: Any) -> Localizer:
-        chosen = LocateOptions(**self.options | more)
-        return Localizer(self.model, chosen, channels=self.channels, background=self.background)
+        given: dict[str, Any] = self._asdict() | {"options": LocateOptions(**self.options | more)}
+        return Localizer(**given)
 
 
 model = click.option(
@@ -56,15 +69,18 @@ def request(*, timed: bool = True, sources: str = "1") -> Any:
 
     def decorate(command: options.Command) -> options.Command:
         @functools.wraps(command)
-        def gathered(*args: Any, model: str, channels: Any, background: str | None, **rest: Any) -> Any:
+        def gathered(*args: Any, **rest: Any) -> Any:
             chosen = {key: rest.pop(key) for key in LocateOptions.__dataclass_fields__ if key in rest}
-            return command(*args, request=Request(model, chosen, channels, background), **rest)
+            given = {key: rest.pop(key) for key in Request._fields if key != "options"}
+            return command(*args, request=Request(options=chosen, **given), **rest)
 
         return options.together(
             model,
             *([windows] if timed else []),
             options.count_or_auto("--sources", sources, "How many sources to report; auto counts them."),
             options.background,
+            options.pose,
+            options.clockwise,
             options.angle_range("--azimuth-range", "Sources lie from LO leftward to HI."),
             options.angle_range("--elevation-range", "Sources lie from LO up to HI."),
             options.channels,

@@ -118,9 +118,7 @@ def turns(recording: str, request: locating.Request, output: str) -> None:
       binloc plot turns meeting.wav -m human -o turns.png
     """
     plot = _plotting(output, recording, *request.files)
-    keywords = request._asdict()
-    keywords |= keywords.pop("options")
-    plot.save_figure(plot.plot_turns(_only(recording), **keywords), output)
+    plot.save_figure(plot.plot_turns(_only(recording), **request.keywords), output)
 
 
 @command.command()

@@ -130,21 +130,21 @@ def request(by_help: str) -> Any:
         ) -> Any:
             requests = [request._replace(model=model) for model in request.model]
             if not requests and rest["answers"]:
-                _refuse_unused({"inputs", "files_from", *request._fields, *request.options})
+                _refuse_unused({"inputs", "files_from", *request._fields, *request.options} - {"clockwise"})
             scoring = Scoring(
                 listing(inputs, files_from).paths if requests else [],
                 files_from,
                 requests=requests,
                 by=list(dict.fromkeys(name.strip() for names in by for name in names.split(","))),
                 parallel={key: rest.pop(key) for key in ("jobs", "scheduler")},
-                **{key: rest.pop(key) for key in ("labels", "pattern", "clockwise", "answers")},
+                **{key: rest.pop(key) for key in ("labels", "pattern", "answers")},
+                clockwise=request.clockwise,
             )
             return command(scoring=scoring, **rest)
 
         return options.together(
             options.inputs,
             options.labels,
-            options.clockwise,
             _any_number_of_models,
             locating.request(),
             click.option(

@@ -15,8 +15,6 @@ from binloc.steps.separate import Separator, plan
 @click.command("separate")
 @options.inputs
 @locating.request(timed=False, sources="auto")
-@options.pose
-@options.clockwise
 @click.option(
     "-o",
     "--output",
@@ -30,8 +28,6 @@ def command(
     inputs: tuple[str, ...],
     files_from: str | None,
     request: locating.Request,
-    pose: str | None,
-    clockwise: bool,
     output: str,
     jobs: int | None,
     scheduler: str | None,
@@ -49,16 +45,10 @@ def command(
     """
     found = find_inputs(inputs, files_from, features=False)
     separator = Separator(
-        request.model,
-        **request.options,
-        channels=request.channels,
-        background=request.background,
-        pose=pose,
-        clockwise=clockwise,
+        **request.keywords,
         progress=sound_progress(len(found), scheduler),
     )
-    logs = separator.diarizer.poses.files if separator.diarizer.poses else []
-    tasks = plan(found, output, keep=[*request.files, *logs, *filter(None, [files_from])])
+    tasks = plan(found, output, keep=[*request.files, *filter(None, [files_from])])
     progress = Progress(run(separator.write, tasks, jobs=jobs, scheduler=scheduler), len(tasks))
     table = CsvTable(sys.stdout, (*COLUMNS, "output"))
     for outcome in progress:

@@ -200,22 +200,27 @@ class _Array:
         dtype = self._samples.dtype
         for start in range(0, self.frames, block_frames):
             block = self._samples[start : start + block_frames]
-            yield block if dtype.kind == "f" else block / -np.iinfo(dtype).min
+            if dtype == np.uint8:
+                block = (block ^ 128).view(np.int8)
+            yield block if dtype.kind == "f" else block / -np.iinfo(block.dtype).min
 
 
-def array_audio(samples: ArrayLike, rate_hz: float, name: str) -> Audio:
-    """Samples (n, channels) in memory, under the same checks as a file. int16 and int32 are taken as PCM."""
+def array_audio(samples: ArrayLike, rate_hz: float, name: str, whole: bool = True) -> Audio:
+    """Samples (n, channels) in memory, under the same checks as a file. Integers are taken as PCM.
+
+    A `whole` recording with more channels than samples has been transposed.
+    """
     if not isinstance(rate_hz, Real) or not float(rate_hz).is_integer():
         raise BinlocError(f"{name}: has a rate of {rate_hz!r:.40} Hz. Give a whole number.")
     try:
         array = np.asarray(samples)
     except ValueError as error:
         raise BinlocError(f"{name}: has rows of different lengths. Give (samples, channels).") from error
-    if array.ndim != 2 or not 0 < array.shape[1] <= max(2, len(array)):
+    if array.ndim != 2 or not 0 < array.shape[1] <= (max(2, len(array)) if whole else MAX_CHANNELS):
         raise BinlocError(
             f"{name}: has the shape {array.shape}, and a direction needs two channels. "
             "Give an array of shape (samples, channels), by default with the left ear first."
         )
-    if array.dtype.kind != "f" and array.dtype not in (np.int16, np.int32):
+    if array.dtype.kind != "f" and array.dtype not in (np.uint8, np.int8, np.int16, np.int32):
         raise BinlocError(f"{name}: holds {array.dtype}. Give floats with full scale at 1, int16 or int32.")
     return Audio(name, _Array(array, int(rate_hz)), live=False)

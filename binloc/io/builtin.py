@@ -1,4 +1,4 @@
-"""What comes with binloc: a head, two models and the scorer's weights."""
+"""What comes with binloc: a head, two models, the population and the scorer's weights."""
 
 import os
 
@@ -7,6 +7,7 @@ from binloc.io.source import checked_path
 BUILT_IN_HEAD = "kemar"
 BUILT_IN_MODELS = "human", "kemar"
 _FOLDER = os.path.join(os.path.dirname(os.path.dirname(__file__)), "data")
+POPULATION_PATH = os.path.join(_FOLDER, "population.h5")
 SCORER_PATH = os.path.join(_FOLDER, "scorer.h5")
 
 

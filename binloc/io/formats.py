@@ -29,6 +29,7 @@ KIND_NAMES = {
     "model": "a model",
     "posterior": "a posterior file",
     "scorer": "the weights of the scorer",
+    "population": "the population of heads",
     "sofa": "a SOFA file",
     None: "an HDF5 file of another program",
 }

@@ -19,6 +19,7 @@ from binloc.gllim import Gllim
 from binloc.io import hdf5
 from binloc.io.builtin import BUILT_IN_MODELS, SCORER_PATH, resolve
 from binloc.io.features import read_channels, read_settings
+from binloc.io.migrations import head_from_version_1
 from binloc.io.source import PathLike
 
 # A lookup model of 20,000 directions has fewer values than this in any one array.
@@ -44,6 +45,7 @@ def save_model(model: Model, path: PathLike) -> None:
             channels=model.channels,
             region_deg=list(model.region),
             blur_deg=model.model_error_deg,
+            from_population=int(model.from_population),
         )
         hdf5.write_array(file, "directions", model.directions)
         hdf5.write_attributes(file.create_group("validation"), **model.validation._asdict())
@@ -54,7 +56,6 @@ def save_model(model: Model, path: PathLike) -> None:
                 hdf5.write_array(group, field.name, array)
         if model.head is not None:
             group = file.create_group("head")
-            hdf5.write_attributes(group, temper=1.0)  # Release 0.1.0 needs it to open the file.
             for key, name in _HEAD_ARRAYS.items():
                 hdf5.write_array(group, key, getattr(model.head, name))
 
@@ -68,10 +69,13 @@ def load_model(name: PathLike) -> Model:
             f"or the built-in {' or '.join(BUILT_IN_MODELS)}"
         )
     with hdf5.reading(path) as file:
-        hdf5.check_format(file, "model", path)
+        version = hdf5.check_format(file, "model", path)
         if (method := hdf5.attribute(file, "method")) not in METHODS:
             raise hdf5.Unusable(f"has the unknown method {method!r}")
-        settings, mixture = read_settings(file), _gllim(file["gllim"])
+        settings, mixture = (
+            read_settings(file),
+            _gllim(file["gllim"], local=version > 1 and method == "aligned"),
+        )
         bins = len(settings.frequencies_hz[cues.usable_bins(settings)])
         head = _head(file["head"], settings, mixture, bins) if method == "aligned" else None
         if head is None and mixture.slopes.shape[1] != 3 * bins:
@@ -87,6 +91,9 @@ def load_model(name: PathLike) -> Model:
             raise hdf5.Unusable(f"has the region {tuple(region)} and the error {model_error_deg}: impossible")
         validation = Scores._make(hdf5.attribute(file["validation"], key) for key in Scores._fields)
         directions = _array(file, "directions", (None, 3))
+        if head is not None and version == 1:
+            head = head_from_version_1(head, directions)
+            mixture = head.gllim
         return Model(
             method,
             settings,
@@ -97,6 +104,7 @@ def load_model(name: PathLike) -> Model:
             model_error_deg,
             validation,
             read_channels(file),
+            bool(hdf5.attribute(file, "from_population", 0)),
         )
 
 
@@ -119,7 +127,8 @@ def load_scorer(path: PathLike = SCORER_PATH) -> Scorer:
         return Scorer({name: hdf5.read_array(file, name, MAX_ITEMS).astype(np.float32) for name in file})
 
 
-def _gllim(group: h5py.Group) -> Gllim:
+def _gllim(group: h5py.Group, local: bool) -> Gllim:
+    """With `local`, each component has its own noise."""
     intercepts = _array(group, "intercepts", (None, None))
     shape = (*intercepts.shape, 3)
     slopes = _array(group, "slopes", shape) if "slopes" in group else np.zeros(shape, np.float32)
@@ -129,7 +138,7 @@ def _gllim(group: h5py.Group) -> Gllim:
         _array(group, "covariances", (shape[0], 3, 3)),
         slopes,
         intercepts,
-        _array(group, "noise", (shape[1],)),
+        _array(group, "noise", shape[:2] if local else shape[1:2]),
     )
 
 
@@ -138,8 +147,8 @@ def _head(group: h5py.Group, settings: Settings, mixture: Gllim, bins: int) -> H
     itd_model, diffuse, error, prior = (
         _array(group, *each) for each in zip(_HEAD_ARRAYS, shapes, strict=True)
     )
-    terms, spare = divmod(mixture.slopes.shape[1] - LEVEL_BANDS, 3)
-    if spare or not 1 <= terms <= bins or error.min() < 0 or np.abs(itd_model).max() > 0.1:
+    knots, spare = divmod(mixture.slopes.shape[1] - LEVEL_BANDS, 3)
+    if spare or not 1 <= knots <= bins or error.min() < 0 or np.abs(itd_model).max() > 0.1:
         raise hdf5.Unusable("has a head whose parameters do not fit together")
     return HeadModel(settings, mixture, itd_model, diffuse, error, prior)
 

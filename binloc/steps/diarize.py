@@ -126,9 +126,9 @@ class Diarizer(Localizer):
                     yield steps
 
             def describe(posterior: Posteriors) -> Location:
-                return self._pipeline(name).rows(
-                    Window(0, total_s, None), Scene([Source(posterior, 0, nan)])
-                )[0]
+                return self.pipeline(name).rows(Window(0, total_s, None), Scene([Source(posterior, 0, nan)]))[
+                    0
+                ]
 
             def locate() -> list[Location]:
                 nonlocal notes

@@ -19,6 +19,7 @@ from binloc.core.answers.location import LocateOptions, Location
 from binloc.core.answers.metrics import Columns, Stretch, Trial
 from binloc.core.features.windows import Spans, Window
 from binloc.core.localize.observation import Observation
+from binloc.core.localize.pipeline import Posed
 from binloc.core.models.model import Model
 from binloc.errors import BinlocError
 from binloc.io.audio import Channels
@@ -27,6 +28,7 @@ from binloc.io.recording import Recording
 from binloc.io.source import PathLike
 from binloc.steps import hints
 from binloc.steps.locate import Localizer
+from binloc.steps.poses import PoseLike
 from binloc.steps.sounds import Sound
 from binloc.steps.takes import Directions, Labelled, by_recording, check_spans, only_paths, with_directions
 
@@ -53,6 +55,7 @@ def evaluate(
     options: LocateOptions | None = None,
     channels: Channels | None = None,
     background: Sound | None = None,
+    pose: PoseLike | None = None,
     jobs: int | None = None,
     scheduler: str | None = None,
 ) -> Evaluation:
@@ -62,8 +65,8 @@ def evaluate(
     model: a `Model`, its file, or a built-in one's name.
     labels: a sheet, or for each input an azimuth, (azimuth, elevation), or a list of pairs or of `Label`.
     pattern: finds the directions in the files' names instead.
-    clockwise: whether the labels' azimuths grow to the right.
-    options, channels, background: as for `Localizer`.
+    clockwise: whether the labels' azimuths, and the pose's yaw, grow to the right.
+    options, channels, background, pose: as for `Localizer`. With a pose, labels are in the room's frame.
     jobs, scheduler: how many recordings at a time, and a Dask cluster's address.
 
     A recording that cannot be read is an error. To go on past it, use `examine` and `sum_up`.
@@ -72,7 +75,9 @@ def evaluate(
         recordings = labelled(listing(only_paths(inputs)).paths, labels, pattern, clockwise)
     else:
         recordings = with_directions(inputs, labels, pattern, clockwise=clockwise, several=True)
-    localizer = Localizer(model, options, channels=channels, background=background)
+    localizer = Localizer(
+        model, options, channels=channels, background=background, pose=pose, clockwise=clockwise
+    )
     outcomes = list(examine(localizer, recordings, jobs=jobs, scheduler=scheduler))
     if errors := [outcome.error for outcome in outcomes if outcome.error is not None]:
         raise BinlocError("\n".join(errors))
@@ -181,11 +186,14 @@ class _Examiner:
             yield from under_labels(rows, cut)
 
     def _spans(self, item: Labelled) -> Iterator[Heard]:
-        for active, name, window in self._heard_spans(item):
-            (rows,) = self.localizer.in_windows([(name, window)])
+        posed = self.localizer.posed(item.path)
+        for active, name, window in self._heard_spans(item, posed):
+            (rows,) = self.localizer.in_windows([(name, window)], posed)
             yield active, rows
 
-    def _heard_spans(self, item: Labelled) -> Iterator[tuple[Sequence[int], str, Window[Observation]]]:
+    def _heard_spans(
+        self, item: Labelled, posed: Posed | None = None
+    ) -> Iterator[tuple[Sequence[int], str, Window[Observation]]]:
         """Every labelled stretch, with its name, heard in just the frames that lie within it."""
         with self._opened(item) as (recording, cut):
             frames = Spans(recording.spectra(), recording.settings)
@@ -195,7 +203,9 @@ class _Examiner:
                 if (start_s, end_s) != (0, inf):
                     name = f"{name} from {start_s:g} s"
                     self.localizer.check_length(name, end_s - start_s)
-                window = self.localizer.observe(frames.segments(start_s, end_s))
+                window = self.localizer.observe(
+                    frames.segments(start_s, end_s), posed and posed._replace(start_s=start_s)
+                )
                 if frames.ended:
                     end_s = min(end_s, recording.duration_s)
                     # A label of the whole file has no end, so what is left of it shows only now.
@@ -204,3 +214,6 @@ class _Examiner:
                 scored.update(active)
                 yield active, name, Window(start_s, end_s, window.summary)
             frames.drain()
+            self.localizer.check_pose(item.path, posed, recording.duration_s)
+            if posed:
+                posed.handedness.judge()

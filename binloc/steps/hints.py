@@ -67,6 +67,8 @@ def summary(model: Model) -> list[str]:
     scores, gap_deg = model.validation, model.region.largest_gap_deg(model.directions)
     return [
         f"{model.method} model with {model.components} components, from {len(model.directions)} takes",
+        *["started from other people's heads, which predicted the held-out takes better"]
+        * model.from_population,
         f"covers {model.region}; largest gap {gap_deg:.0f} degrees",
         f"cross-validated error on {scores.sources} held-out takes: mean {scores.mean_error:.1f} degrees, "
         f"median {scores.median_error:.1f}, left-right {scores.lateral_error:.1f}; "

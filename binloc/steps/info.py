@@ -97,6 +97,7 @@ def _describe_model(model: "Model") -> Description:
         "channels": model.channels and list(model.channels),
         "components": model.components,
         "takes": len(model.directions),
+        "from_population": model.from_population,
         "azimuth_deg": region[:2],
         "elevation_deg": region[2:],
         "largest_gap_deg": round(model.region.largest_gap_deg(model.directions), 1),

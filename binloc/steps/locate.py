@@ -6,7 +6,7 @@ from contextlib import closing, contextmanager
 from functools import cached_property, lru_cache
 from math import inf
 from time import monotonic
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
@@ -17,15 +17,22 @@ from binloc.core.answers.location import LocateOptions, Location
 from binloc.core.features.channels import Fault
 from binloc.core.features.windows import Window
 from binloc.core.localize.observation import Observation
-from binloc.core.localize.pipeline import BATCH, Pipeline, check, scenes
+from binloc.core.localize.pipeline import BATCH, Pipeline, Posed, check, scenes
+from binloc.core.models.aligned import AlignedLikelihood
 from binloc.core.models.likelihood import Likelihood
 from binloc.core.models.model import Model
+from binloc.core.space.pose import Motion, Pose
 from binloc.core.space.region import Region
+from binloc.errors import BinlocError
 from binloc.io.audio import Channels, channel_option, checked_channels
 from binloc.io.model import load_model, load_scorer
 from binloc.io.recording import Recording
 from binloc.io.source import PathLike
 from binloc.steps.sounds import Sound, opened, read_background
+
+if TYPE_CHECKING:
+    from binloc.core.localize.room_frame import RoomFrame
+    from binloc.steps.poses import PoseLike
 
 _LONGEST_WAIT_S = 0.1
 
@@ -42,6 +49,8 @@ class Localizer:
         *,
         channels: Channels | None = None,
         background: Sound | None = None,
+        pose: "PoseLike | None" = None,
+        clockwise: bool = False,
     ) -> None:
         self.model = model if isinstance(model, Model) else load_model(model)
         self.channels = checked_channels(channels) or self.model.channels
@@ -51,7 +60,18 @@ class Localizer:
             None if background is None else read_background(background, self.model.settings, self.channels)
         )
         self.options = options or LocateOptions()
-        check(self.model, self.options, background is not None)
+        check(self.model, self.options, background is not None, pose is not None)
+        self._poses, self._clockwise = None, clockwise
+        if pose is not None:
+            # Reading sheets and turning a lattice take imports that a short clip has no time for.
+            from binloc.steps.poses import Poses
+
+            self._poses = Poses(pose, clockwise)
+
+    @property
+    def region(self) -> Region:
+        """What the answers may cover."""
+        return self.model.region if self._poses is None else self.model.region.turned
 
     @cached_property
     def _likelihood(self) -> Likelihood:
@@ -59,9 +79,35 @@ class Localizer:
             return _remembered(self.model, self.options.allowed)
         return self.model.likelihood(load_scorer(), self.options.allowed, self._background.spectra)
 
+    @cached_property
+    def _room(self) -> "RoomFrame":
+        from binloc.core.localize.room_frame import RoomFrame
+
+        assert isinstance(self._likelihood, AlignedLikelihood)
+        return RoomFrame(self._likelihood, self.options.allowed)
+
+    def posed(self, name: str, pose: "Motion | None" = None) -> Posed | None:
+        """For one recording, if the head's pose is known: from its log, unless it is given here."""
+        if pose is None and self._poses is not None:
+            pose = self._poses.of(name)
+        if pose is None:
+            return None
+        from binloc.core.localize.handedness import Handedness
+
+        def report(sure: bool) -> None:
+            change = "leave out" if self._clockwise else "add"
+            remedy = (
+                f"the wrong way for this sound, which mirrors front and back. If so, {change} --clockwise"
+            )
+            if sure:
+                raise BinlocError(f"{name}: the pose's yaw turns {remedy}")
+            logger.warning("%s: the pose's yaw seems to turn %s", name, remedy)
+
+        return Posed(self._room, pose, Handedness(self._room, self.model.settings.hop_s, report))
+
     def __getstate__(self) -> dict[str, Any]:
         """Workers build their own tables, which is quicker than receiving them."""
-        return {key: value for key, value in vars(self).items() if key != "_likelihood"}
+        return {key: value for key, value in vars(self).items() if key not in ("_likelihood", "_room")}
 
     @contextmanager
     def opened(self, sound: Sound, name: str = "array") -> Iterator[Recording]:
@@ -93,9 +139,20 @@ class Localizer:
         self, name: str, spectra: Iterable[np.ndarray], duration_s: Callable[[], float], live: bool = False
     ) -> Iterator[list[Location]]:
         """The same for blocks of spectra. `duration_s` gives their length once they have been read."""
-        pipeline = self._pipeline(name, live)
-        yield from filter(None, map(pipeline.push, spectra))
+        posed = self.posed(name)
+        pipeline = self.pipeline(name, live, posed)
+        for rows in filter(None, map(pipeline.push, spectra)):
+            self.check_pose(name, posed, rows[-1].end_s, whole=False)
+            yield rows
+        self.check_pose(name, posed, duration_s())
         yield pipeline.close(duration_s())
+
+    def check_pose(self, name: str, posed: Posed | None, reached_s: float, whole: bool = True) -> None:
+        """Refuse sound, `whole` or so far, that lies well outside its log."""
+        if posed and isinstance(pose := posed.pose, Pose):
+            from binloc.steps.poses import check_span
+
+            check_span(pose, name, reached_s if whole else max(reached_s, pose.time_s[-1]))
 
     def in_spectra(
         self, name: str, spectra: Iterable[np.ndarray], duration_s: Callable[[], float]
@@ -106,26 +163,32 @@ class Localizer:
         self.check_length(name, duration_s())
         return found
 
-    def observe(self, spectra: Iterable[np.ndarray]) -> Window[Observation]:
+    def observe(self, spectra: Iterable[np.ndarray], posed: Posed | None = None) -> Window[Observation]:
         """Spectra as one window without an end, to be located with `in_windows`."""
-        windows = self._pipeline("").windows
+        windows = self.pipeline("", posed=posed).windows
         for block in spectra:
             windows.push(block)
         return windows.close(inf)[0]
 
-    def in_windows(self, named: Sequence[tuple[str, Window[Observation]]]) -> list[list[Location]]:
+    def in_windows(
+        self, named: Sequence[tuple[str, Window[Observation]]], posed: Posed | None = None
+    ) -> list[list[Location]]:
         """The rows of windows that have nothing to do with each other."""
-        found = scenes(self.model, self._likelihood, self.options, [window for _, window in named])
+        found = scenes(
+            self.model, self._likelihood, self.options, [window for _, window in named], posed and posed.room
+        )
         return [
-            self._pipeline(name).rows(window, scene)
+            self.pipeline(name, posed=posed).rows(window, scene)
             for (name, window), scene in zip(named, found, strict=True)
         ]
 
-    def _pipeline(self, name: str, live: bool = False) -> Pipeline:
+    def pipeline(self, name: str, live: bool = False, posed: Posed | None = None) -> Pipeline:
+        """One for a recording that messages call by this name."""
+
         def warn(fault: Fault) -> None:
             logger.warning("%s: no direction: %s", name, fault.value)
 
-        return Pipeline(self.model, self._likelihood, self.options, warn, live)
+        return Pipeline(self.model, self._likelihood, self.options, warn, live, posed)
 
     def batch(
         self, paths: Iterable[str], *, jobs: int | None = None, scheduler: str | None = None
@@ -142,7 +205,7 @@ class Localizer:
     @property
     def gains_together(self) -> bool:
         """Whether a file is one window with one source. Locating many such costs hardly more than one."""
-        return not self.options.window_s and self.options.sources == 1
+        return not self.options.window_s and self.options.sources == 1 and self._poses is None
 
     def together(
         self,
@@ -201,6 +264,8 @@ def locate(
     posterior: bool = False,
     channels: Channels | None = None,
     background: Sound | None = None,
+    pose: "PoseLike | None" = None,
+    clockwise: bool = False,
 ) -> list[Location]:
     """Locate in one recording. For many, give a `Model` rather than its path, or use a `Localizer`."""
     options = LocateOptions(
@@ -214,4 +279,6 @@ def locate(
         modes=modes,
         posterior=posterior,
     )
-    return Localizer(model, options, channels=channels, background=background).locate(sound)
+    return Localizer(
+        model, options, channels=channels, background=background, pose=pose, clockwise=clockwise
+    ).locate(sound)

@@ -35,6 +35,7 @@ from binloc.plots.turns import turns_figure
 from binloc.steps.diarize import Diarizer
 from binloc.steps.heads import read_responses
 from binloc.steps.locate import Localizer
+from binloc.steps.poses import PoseLike
 from binloc.steps.sounds import Sound, opened
 from binloc.steps.takes import Watcher, by_recording, read_takes
 from binloc.steps.train import is_sofa, training_inputs
@@ -65,13 +66,17 @@ def plot_posterior(
     *,
     channels: Channels | None = None,
     background: Sound | None = None,
+    pose: PoseLike | None = None,
+    clockwise: bool = False,
 ) -> "Figure":
     """The posterior of each source in a whole recording."""
     options = replace(options or LocateOptions(), posterior=True)
     if options.window_s is not None:
         raise UsageError("a posterior is drawn for the whole recording; for windows, plot a track")
-    localizer = Localizer(model, options, channels=channels, background=background)
-    return posterior_figure(localizer.locate(sound), localizer.model.region, _name(sound))
+    localizer = Localizer(
+        model, options, channels=channels, background=background, pose=pose, clockwise=clockwise
+    )
+    return posterior_figure(localizer.locate(sound), localizer.region, _name(sound))
 
 
 def plot_track(
@@ -81,11 +86,15 @@ def plot_track(
     *,
     channels: Channels | None = None,
     background: Sound | None = None,
+    pose: PoseLike | None = None,
+    clockwise: bool = False,
 ) -> "Figure":
     """The rows of `locate` over time. `options` must have a window."""
     if options.window_s is None:
         raise UsageError("a track needs --window, for example --window 0.25")
-    localizer = Localizer(model, options, channels=channels, background=background)
+    localizer = Localizer(
+        model, options, channels=channels, background=background, pose=pose, clockwise=clockwise
+    )
     rows = chain.from_iterable(localizer.stream(sound))
     return track_figure(rows, on_arc=localizer.model.region.is_arc, tracked=options.track, name=_name(sound))
 

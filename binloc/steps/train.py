@@ -23,6 +23,7 @@ from binloc.io.builtin import BUILT_IN_HEAD
 from binloc.io.formats import SOFA_SUFFIX
 from binloc.io.labels import label_inputs
 from binloc.io.model import load_scorer
+from binloc.io.population import load_population
 from binloc.io.source import PathLike
 from binloc.steps import hints
 from binloc.steps.heads import Head, labelled_responses, read_responses
@@ -171,6 +172,7 @@ def train(
             components=None if components == "auto" else components,
             seed=seed,
             from_responses=from_responses,
+            population=load_population(),
         )
     except pipeline.MirroredLabels:
         how = clockwise, channels

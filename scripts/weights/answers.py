@@ -1,16 +1,17 @@
 """What `locate` makes of a model's trials, beside the truth."""
 
 import numpy as np
-from examples import Rows, true_doa
+from examples import Rows, true_doa, verdicts
 from trials import Material, covered, trials
 
 from binloc.core.models.aligned import AlignedLikelihood
-from binloc.core.models.scorer import CLASSES, Scorer
+from binloc.core.models.scorer import Scorer
 from binloc.core.space.directions import arc_deg, lateral_deg
 from binloc.core.space.pose import head_axes
 
 # A rig that is moved to a room is turned a little, by this much about each axis. No cue reveals that.
 TURNED_DEG = 1.6
+NOTES = "several", "moving", "outside"
 
 
 def model_answers(material: Material, weights: dict[str, np.ndarray], seed: int) -> Rows:
@@ -23,10 +24,8 @@ def model_answers(material: Material, weights: dict[str, np.ndarray], seed: int)
             own = [scenes[n] for n in which]
             heard, _, encoding = model.encode(view, stats[which], divided)
             truth = true_doa(view, heard, own)
-            found = model.grid.posteriors(model.log_likelihood(stats[which], divided)[0])
-            outside = np.where(
-                np.isnan(truth[:, 0]) | (not model.tells_outside), -1, ~covered(views, np.nan_to_num(truth))
-            )
+            likelihood, detection = model.log_likelihood(stats[which], divided)
+            found, labels = model.grid.posteriors(likelihood), verdicts(views, own, truth)
             truth[~covered(views, np.nan_to_num(truth))] = np.nan
             for doa, scene in zip(truth, own, strict=True):
                 turn_deg = rng.normal(0, TURNED_DEG, 3) * ("room" in scene.tags)
@@ -36,15 +35,13 @@ def model_answers(material: Material, weights: dict[str, np.ndarray], seed: int)
                     "hidden": encoding.hidden,
                     "classes": encoding.classes,
                     "several_nats": encoding.several,
-                    "outside_nats": encoding.outside,
-                    "outside": outside,
+                    "moving_nats": encoding.moving,
+                    "outside_nats": detection.outside,
                     "error_deg": arc_deg(found.doa, truth),
                     "lateral_error_deg": np.abs(lateral_deg(found.doa) - lateral_deg(truth)),
                     "own_radius_deg": found.own_radius_deg,
-                    "holds": np.array([CLASSES.index(each.holds) if each.holds else -1 for each in own]),
-                    "several": np.array([-1 if each.several is None else int(each.several) for each in own]),
-                    "tags": np.array([",".join(sorted(each.tags)) for each in own], object),
                 }
+                | labels
             )
     return {key: np.concatenate([part[key] for part in parts]) for key in parts[0]}
 
@@ -68,4 +65,4 @@ def table(rows: Rows) -> str:
                 f"| {tag} | {chosen.sum()} | {heard:.0%} | {error.mean():.1f} | {np.median(error):.1f} | "
                 f"{lateral.mean():.1f} | {np.mean(error <= radius):.0%} |"
             )
-    return "\n".join(lines)
+    return "\n".join([*lines, "", *(f"Noted {name}: {rows[f'{name}_noted'].mean():.0%}" for name in NOTES)])

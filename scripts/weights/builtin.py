@@ -1,25 +1,34 @@
-"""A model of nobody in particular: the mean cues of a crowd of heads, with their scatter for its error."""
+"""A crowd of heads as a GLLiM with latent variables, and its mean: a model of nobody in particular."""
 
 import dataclasses
 from collections.abc import Sequence
 
 import numpy as np
 
+from binloc import gllim
 from binloc.core.answers import metrics
 from binloc.core.features import cues, itd
 from binloc.core.features.stats import CueStats
 from binloc.core.features.stft import Settings
+from binloc.core.models.head import HeadModel, at_knots, joined, searched, split
 from binloc.core.models.likelihood import posteriors
 from binloc.core.models.model import Model
 from binloc.core.models.scorer import Scorer
 from binloc.core.simulation.responses import Responses
 from binloc.core.space.region import Region
-from binloc.core.training.examples import Examples, aligned, diffuse_field, examples
-from binloc.core.training.fit import HeadFitter, squared_error
+from binloc.core.space.spacing import farthest_first
+from binloc.core.training.examples import aligned, diffuse_field, examples
+from binloc.core.training.fit import MOST_SITES, RINGING_S, em_settings, knots_for, squared_error
+from binloc.core.training.population import Population
 from binloc.core.training.takes import response_stats
 
 SETTINGS = Settings()
 COMPONENTS = 160
+# More of these describe a head better, and make the file larger.
+LATENTS = 32
+# With fewer heads than this for each, the latents would fit the noise.
+HEADS_PER_LATENT = 12
+ITERATIONS = 6
 # With another head's ears the sound often leaves elevation and front or back open. The model then leans
 # to where talkers usually are: nats gained ahead, and lost straight up and straight down.
 PRIOR = np.array([0.15, 0.6, 2.0])
@@ -28,34 +37,42 @@ REGION = Region(elevation_low=-45.0)
 UNSCORED = metrics.Scores._make([0, 0, *[np.nan] * 10])
 
 
-def crowd_model(heads: Sequence[Responses]) -> Model:
+def crowd(heads: Sequence[Responses]) -> tuple[Model, Population]:
     """From these heads and their mirror images."""
-    heads = [head.select(head.doa[:, 2] > np.sin(np.radians(REGION.elevation_low - 10))) for head in heads]
+    region, hertz = searched(REGION), SETTINGS.frequencies_hz[cues.usable_bins(SETTINGS)]
+    heads = [head.select(head.doa[:, 2] > np.sin(np.radians(region.elevation_low))) for head in heads]
     heads += [Responses(head.ir[:, ::-1], head.doa * [1, -1, 1], head.rate_hz) for head in heads]
-    hertz = SETTINGS.frequencies_hz[cues.usable_bins(SETTINGS)]
-    fields, each, itd_models = [], [], []
+    fields, itd_models, ys = [], [], []
     for head in heads:
         stats = response_stats(head, SETTINGS)
         fields.append(diffuse_field(stats, head.doa))
-        each.append(examples(stats, head.doa, fields[-1], SETTINGS))
-        itd_models.append(itd.fit_model(head.doa, each[-1].itd_s, True))
-    # Each head is given the mean ITD, or their differences in size would cancel the phases in the treble.
-    mean_model = np.mean(itd_models, axis=0)
-    for n, (own, itd_model) in enumerate(zip(each, itd_models, strict=True)):
-        change_s = itd.terms(own.doa) @ (mean_model - itd_model)
-        own = own._replace(cues=cues.delayed(own.cues, change_s, hertz), itd_s=own.itd_s + change_s)
-        each[n] = own._replace(levels_db=own.levels_db - own.levels_db.mean(axis=0))
-    seen = Examples(*map(np.concatenate, zip(*each, strict=True)))
-    fitter = HeadFitter(seen, np.mean(fields, axis=0), SETTINGS, REGION)
-    fitted = fitter.fit(COMPONENTS)
-    some = seen.select(np.arange(0, len(seen.doa), 7))
-    scatter = squared_error(
-        fitter, aligned(some, fitter.itd_model, hertz), fitted.aligned_cues(some.doa), some.doa
+        seen = examples(stats, head.doa, fields[-1], SETTINGS)
+        # Each head's own ITD is taken out, or their differences in size would cancel the treble's phases.
+        itd_models.append(itd.fit_model(head.doa, seen.itd_s, True))
+        own = at_knots(aligned(seen, itd_models[-1], hertz), knots_for(RINGING_S, hertz))
+        ys.append(joined(own, seen.levels_db - seen.levels_db.mean(axis=0)))
+    doa, y = np.concatenate([head.doa for head in heads]), np.concatenate(ys)
+    latent = gllim.fit_latent(
+        doa,
+        y,
+        COMPONENTS,
+        min(LATENTS, 1 + len(heads) // HEADS_PER_LATENT),
+        groups=np.repeat(np.arange(len(ys)), list(map(len, ys))),
+        noise="component",
+        **em_settings(doa, region, COMPONENTS, ITERATIONS),
+    ).model
+    plain = latent.diagonal()
+    plain = dataclasses.replace(
+        plain, **{name: getattr(plain, name).astype(np.float32) for name in ("slopes", "intercepts", "noise")}
     )
-    fitted = dataclasses.replace(
-        fitted, cue_error=cues.smooth(np.exp(np.log(scatter + 1e-6).mean(axis=0)), 4), prior=PRIOR
+    mean = HeadModel(SETTINGS, plain, np.mean(itd_models, axis=0), np.mean(fields, axis=0), 0 * hertz, PRIOR)
+    scatter = squared_error(mean, split(y[::7])[0] @ mean.basis, mean.aligned_cues(doa[::7]), doa[::7])
+    usual = cues.smooth(np.exp(np.log(scatter + 1e-6).mean(axis=0)), 4)
+    mean = dataclasses.replace(mean, cue_error=usual)
+    directions = doa[farthest_first(doa, MOST_SITES)[0]]
+    return Model("aligned", SETTINGS, plain, mean, directions, REGION, 0.0, UNSCORED), Population(
+        mean, latent
     )
-    return Model("aligned", SETTINGS, fitted.gllim, fitted, fitter.sites.doa, REGION, 0.0, UNSCORED)
 
 
 def scored(model: Model, scorer: Scorer, heads: Sequence[Responses]) -> Model:

@@ -11,6 +11,7 @@ from recordings import Scene
 from trials import Group, Material, covered, log_prior, trials
 
 from binloc.core.features import cues
+from binloc.core.models import cones
 from binloc.core.models.aligned import View, Views
 from binloc.core.models.fine import MeanCues
 from binloc.core.models.scorer import CLASSES
@@ -20,6 +21,8 @@ CANDIDATES = 40
 # Rivals come from anywhere, from the best direction's cone, by the fine term, and from right beside the best.
 ANYWHERE, ON_CONE, BY_FIT, BESIDE = 0.12, 0.5, 0.18, 0.2
 CONE_WIDTH, BESIDE_DEG = 0.09, np.array([0.6, 2.5])
+# A source that moves less than this from left to right need not be told from a still one.
+CLEAR_SWEEP_DEG = 15.0
 Rows = dict[str, np.ndarray]
 
 
@@ -62,15 +65,33 @@ def _rows(group: Group, which: np.ndarray, view: View, rng: np.random.Generator)
         "inputs": window.inputs,
         "cues": window.cues.astype(np.float16),
         "mirrored": window.mirrored,
-        "direction": view.inputs.nearest(azimuth, elevation).astype(np.int32),
+        "direction": np.c_[view.inputs.nearest(azimuth, elevation), window.best].astype(np.int32),
+        "cone": window.cone,
+        "uncovered": cones.uncovered(views.region)[window.mirrored.astype(int), window.cone],
         "fine": fine - fine[:, :1],
         "correction": correction.astype(np.float32),
         "imbalance": np.array([each.imbalance for each in scenes], np.float32)
         * np.where(window.mirrored, -1, 1)[:, None].astype(np.float32),
         "located": present & inside,
+        "sweep_deg": np.array([each.sweep_deg for each in scenes], np.float32),
+    } | verdicts(views, scenes, np.where(present[:, None], truth, np.nan))
+
+
+def verdicts(views: Views, scenes: list[Scene], truth: np.ndarray) -> Rows:
+    """What the scorer should say of each scene, and its tags."""
+    known = np.nan_to_num(truth)
+    clearly = views.region.beyond_deg(known) > cones.CLEARLY_BEYOND_DEG
+    outside = np.select(
+        [np.isnan(truth[:, 0]) | (not views.tells_outside), covered(views, known), clearly], [-1, 0, 1], -1
+    )
+    sweep_deg = np.array([each.sweep_deg for each in scenes])
+    return {
         "holds": np.array([CLASSES.index(each.holds) if each.holds else -1 for each in scenes]),
         "several": np.array([-1 if each.several is None else int(each.several) for each in scenes]),
-        "outside": np.where(present, ~inside, -1),
+        "moving": np.select(
+            [np.isnan(truth[:, 0]), sweep_deg == 0, sweep_deg > CLEAR_SWEEP_DEG], [-1, 0, 1], -1
+        ),
+        "outside": outside,
         "tags": np.array([",".join(sorted(each.tags)) for each in scenes], object),
     }
 

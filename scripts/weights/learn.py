@@ -22,21 +22,21 @@ INPUT_DROPOUT = 0.03
 VERDICT_WEIGHT = 1.0
 # The cost of giving bands different alphas. The concentrations already fit measured rooms well.
 ALPHA_SPREAD_WEIGHT = 0.02
-# The shares of scenes with no source that are given one, of lone sources that are noted as several, and
-# of those within a model's reach that are noted as outside.
-FALSE_SOURCES, FALSE_SEVERAL, FALSE_OUTSIDE = 0.04, 0.01, 0.02
+# The shares of false alarms: of scenes with no source, of lone still sources, and of those within reach.
+FALSE_SOURCES = 0.04
+FALSE_ALARMS = {"several": 0.01, "moving": 0.005, "outside": 0.018}
 # Keeps the radius from following the few heads that it is fitted on.
 RADIUS_RIDGE = 0.005
 
 
-def initial(rows: Rows, directions: np.ndarray, rng: np.random.Generator) -> Weights:
+def initial(rows: Rows, directions: np.ndarray, cones: np.ndarray, rng: np.random.Generator) -> Weights:
     inputs, cues, parts = rows["inputs"].shape[1], rows["cues"].shape[1], rows["fine"].shape[2]
     layers = {
         "window_1": (inputs, WINDOW, 1),
         "window_2": (WINDOW, WINDOW, 1),
         "alpha": (WINDOW, 1 + parts, 0.1),
         "imbalance": (WINDOW, parts - 1, 0.1),
-        "verdicts": (WINDOW, len(CLASSES) + 3, 0.1),
+        "verdicts": (WINDOW, len(CLASSES) + 5, 0.1),
         "direction_1": (directions.shape[1], DIRECTION, 2),
         "direction_2": (DIRECTION, EMBEDDING, 1),
         "trust": (WINDOW, cues, 0.3),
@@ -53,7 +53,7 @@ def initial(rows: Rows, directions: np.ndarray, rng: np.random.Generator) -> Wei
     }
     weights |= {f"{name}_bias": np.zeros(columns) for name, (_, columns, _) in layers.items()}
     weights |= {"cue_scale": np.ones(cues), "score": rng.normal(0, 0.05, PAIR_2), "skip": np.zeros(PAIR)}
-    weights["alpha_bias"][0] = -2
+    weights["alpha_bias"][0], weights["verdicts_bias"][-2], weights["cones"] = -2, 3.5, cones
     return {name: jnp.asarray(values, jnp.float32) for name, values in weights.items()}
 
 
@@ -68,7 +68,10 @@ def dropped(values: Any, key: Any, share: float) -> Any:
 
 
 def scores(weights: Weights, batch: Rows, directions: Any, key: Any = None) -> tuple[Any, Any]:
-    """The log likelihood (N, candidates), and the windows' encoding. With a `key`, some of it is dropped."""
+    """The log likelihood (N, candidates), and the windows' encoding, with `outside` complete.
+
+    With a `key`, some of it is dropped.
+    """
     scorer = Scorer(weights, jnp, jnp.matmul)
     encoding, cues = (
         scorer.encode(dropped(batch["inputs"], key, INPUT_DROPOUT)),
@@ -79,7 +82,10 @@ def scores(weights: Weights, batch: Rows, directions: Any, key: Any = None) -> t
         jnp.float32
     )
     fine = jnp.einsum("ncp,np->nc", batch["fine"], encoding.alpha)
-    return fine + scorer.coarse(hidden, cues, scorer.embed(seen)), encoding
+    # After the candidates comes the direction that fits best, and then the population's round its cone.
+    seen, count = jnp.concatenate([seen, weights["cones"][batch["cone"]]], axis=1), fine.shape[1]
+    g, best, on_cone = jnp.split(scorer.coarse(hidden, cues, scorer.embed(seen)), [count, count + 1], axis=1)
+    return fine + g, encoding._replace(outside=scorer.outside(encoding, on_cone - best, batch["uncovered"]))
 
 
 def losses(weights: Weights, batch: Rows, directions: Any, key: Any = None) -> dict[str, Any]:
@@ -89,10 +95,12 @@ def losses(weights: Weights, batch: Rows, directions: Any, key: Any = None) -> d
     logits = jnp.where(located[:, None], log_likelihood + batch["correction"], 0)
     holds = jnp.take_along_axis(encoding.classes, batch["holds"][:, None], axis=1)[:, 0]
     found = {"doa": -jax.nn.log_softmax(logits)[:, 0] * located, "holds": -holds * (batch["holds"] >= 0)}
-    for name in ("several", "outside"):
+    for name in ("several", "moving", "outside"):
         found[name] = optax.sigmoid_binary_cross_entropy(getattr(encoding, name), batch[name]) * (
             batch[name] >= 0
         )
+    sweep_miss = encoding.log_sweep_deg - jnp.log(batch["sweep_deg"] + 1)
+    found["sweep"] = optax.huber_loss(sweep_miss) * (batch["moving"] > 0)
     found["imbalance"] = (
         optax.huber_loss(encoding.imbalance, batch["imbalance"], delta=0.1).mean(axis=1) * located * 30
     )
@@ -104,11 +112,14 @@ def batches(rows: Rows, order: np.ndarray, size: int) -> Iterator[Rows]:
         yield {key: values[order[start : start + size]] for key, values in rows.items() if key != "tags"}
 
 
-def learn(rows: Rows, directions: np.ndarray, steps: int, seed: int = 0) -> dict[str, np.ndarray]:
+def learn(
+    rows: Rows, directions: np.ndarray, cones: np.ndarray, steps: int, seed: int = 0
+) -> dict[str, np.ndarray]:
+    """`cones` are the mean head's inputs at `CONES`, from which the scorer's own start."""
     rng, count = np.random.default_rng(seed), len(rows["inputs"])
     mean, deviation = rows["inputs"].mean(axis=0, dtype=float), rows["inputs"].std(axis=0, dtype=float) + 0.01
     rows = rows | {"inputs": (rows["inputs"] - mean.astype(np.float32)) / deviation.astype(np.float32)}
-    weights, table = initial(rows, directions, rng), jnp.asarray(directions)
+    weights, table = initial(rows, directions, cones, rng), jnp.asarray(directions)
     schedule = optax.warmup_cosine_decay_schedule(0, LEARNING_RATE, 1 + steps // 30, steps + 1)
     decayed = {name: values.ndim == 2 for name, values in weights.items()}
     optimiser = optax.chain(
@@ -117,7 +128,7 @@ def learn(rows: Rows, directions: np.ndarray, steps: int, seed: int = 0) -> dict
 
     def loss(weights: Weights, batch: Rows, table: Any, key: Any) -> Any:
         each = losses(weights, batch, table, key)
-        verdicts = each["holds"] + each["several"] + each["outside"] + each["imbalance"]
+        verdicts = sum(each[name] for name in ("holds", "several", "moving", "sweep", "outside", "imbalance"))
         return jnp.mean(each["doa"] + VERDICT_WEIGHT * verdicts + ALPHA_SPREAD_WEIGHT * each["spread"])
 
     @jax.jit
@@ -166,9 +177,9 @@ def calibrated(weights: dict[str, np.ndarray], answers: Rows) -> tuple[dict[str,
     source_nats = classes[:, 0] - np.logaddexp.reduce(classes[:, 1:], axis=1)
     threshold = np.quantile(source_nats[empty], 1 - FALSE_SOURCES)
     bias[0] -= threshold
-    bias[len(CLASSES)] -= np.quantile(answers["several_nats"][answers["several"] == 0], 1 - FALSE_SEVERAL)
-    if (inside := answers["outside"] == 0).any():
-        bias[len(CLASSES) + 1] -= np.quantile(answers["outside_nats"][inside], 1 - FALSE_OUTSIDE)
+    for n, (name, share) in enumerate(FALSE_ALARMS.items(), len(CLASSES)):
+        if (innocent := (answers[name] == 0) & (answers["several"] == 0)).any():
+            bias[n] -= np.quantile(answers[f"{name}_nats"][innocent], 1 - share)
 
     answered = ~np.isnan(answers["error_deg"]) & (source_nats > threshold)
     hidden, error, own = (
@@ -194,4 +205,7 @@ def calibrated(weights: dict[str, np.ndarray], answers: Rows) -> tuple[dict[str,
     matrix[:, -1], bias[-1] = line[1:] / deviation, line[0] - mean / deviation @ line[1:]
     radius_deg = widened(answers["own_radius_deg"], np.exp(answers["hidden"] @ matrix[:, -1] + bias[-1]))
     changed = {"radius_deg": radius_deg, "answered": answered}
+    for n, name in enumerate(FALSE_ALARMS, len(CLASSES)):
+        nats = answers[f"{name}_nats"] + bias[n] - weights["verdicts_bias"][n]
+        changed[f"{name}_noted"] = nats[answers[name] == 1] > 0
     return weights | {"verdicts": matrix, "verdicts_bias": bias}, answers | changed

@@ -1,4 +1,4 @@
-"""Make the scorer's weights and the built-in models, from measured heads and dry speech.
+"""Make the scorer's weights, the population and the built-in models, from measured heads and dry speech.
 
 Every eighth head and voice is kept out of learning. The calibration and the printed table use only those.
 """
@@ -20,20 +20,26 @@ os.environ["OPENBLAS_NUM_THREADS"] = "1"
 import numpy as np
 import soxr
 from answers import model_answers, table
-from builtin import crowd_model, scored
+from builtin import crowd, scored
 from examples import joined, model_rows
 from heads import RATE_HZ, Person, Subject
 from trials import Material
 
 from binloc.batch.inputs import find_inputs
+from binloc.core.models.aligned import Views
+from binloc.core.models.cones import CONES
+from binloc.core.models.model import Model
 from binloc.core.models.scorer import Scorer
+from binloc.core.training.population import Population
 from binloc.io.audio import read_any
 from binloc.io.model import save_model, save_scorer
+from binloc.io.population import save_population
 from binloc.io.sofa import read_sofa
 
 T = TypeVar("T")
 HELD_OUT_EVERY = 8
-KEMARS = 16
+# Each subject joins the population with this many made-up heads, and every head with this many directions.
+VARIANTS, CROWD_DIRECTIONS = 2, 200
 # Of the number of models that are learnt from, these shares more are tried on the heads kept out.
 TEMPERING_SHARE, CALIBRATION_SHARE = 0.04, 0.1
 
@@ -44,7 +50,7 @@ def split(items: list[T]) -> tuple[list[T], list[T]]:
     return [item for n, item in enumerate(items) if n not in out], [items[n] for n in out]
 
 
-def materials(heads: Path, speech: Path) -> tuple[Material, Material]:
+def materials(heads: Path, speech: Path, fewest_heads: int, jobs: int) -> tuple[Material, Material]:
     subjects = split([Subject.of(read_sofa(path)) for path in sorted(heads.rglob("*.sofa"))])
     read = (read_any(found.path) for found in find_inputs([speech], features=False))
     voices = split([soxr.resample(samples[:, 0], rate_hz, RATE_HZ) for samples, rate_hz in read])
@@ -52,13 +58,27 @@ def materials(heads: Path, speech: Path) -> tuple[Material, Material]:
         raise SystemExit(
             f"give at least {HELD_OUT_EVERY // 2 + 1} SOFA files and as many recordings of speech"
         )
-    kemar, rng = [Subject.of(read_sofa("kemar"))], np.random.default_rng(0)
-    crowds = (
-        [each.head for each in subjects[0]],
-        [Person.drawn(kemar, rng).responses() for _ in range(KEMARS)],
+    taught, half = subjects[0], len(subjects[0]) // 2
+    # Runs of subjects stay together, since a database may list one person twice.
+    sides = np.arange(len(taught)) // min(HELD_OUT_EVERY, half) % 2
+    halves = [[each for each, own in zip(taught, sides, strict=True) if own != side] for side in (0, 1)]
+    crowds = [taught, *halves, [Subject.of(read_sofa("kemar"))]]
+    (human, whole), *others, (kemar, _) = for_seeds(
+        partial(_crowd, crowds, fewest_heads), range(len(crowds)), jobs
     )
-    built_in = [crowd_model(crowd) for crowd in crowds]
-    return Material(subjects[0], voices[0], built_in), Material(subjects[1], voices[1], built_in)
+    return (
+        Material(taught, voices[0], [human, kemar], [others[side][1] for side in sides]),
+        Material(subjects[1], voices[1], [human, kemar], [whole] * len(subjects[1])),
+    )
+
+
+def _crowd(crowds: list[list[Subject]], fewest_heads: int, seed: int) -> tuple[Model, Population]:
+    subjects, rng = crowds[seed], np.random.default_rng(seed)
+    made_up = [
+        Person.drawn(subjects, rng).responses() for _ in range(max(fewest_heads, VARIANTS * len(subjects)))
+    ]
+    heads = [each.head for each in subjects] + made_up
+    return crowd([head.select(rng.permutation(len(head.doa))[:CROWD_DIRECTIONS]) for head in heads])
 
 
 def for_seeds(work: Callable[[int], T], seeds: Iterable[int], jobs: int) -> list[T]:
@@ -70,7 +90,8 @@ def for_seeds(work: Callable[[int], T], seeds: Iterable[int], jobs: int) -> list
     return [done[n % jobs][n // jobs] for n in range(len(seeds))]
 
 
-def remembered(path: Path | None, make: Callable[[], Any]) -> Any:
+def remembered(folder: Path | None, name: str, make: Callable[[], Any]) -> Any:
+    path = folder and folder / f"{name}.pickle"
     if path and path.exists():
         return pickle.loads(path.read_bytes())
     made = make()
@@ -83,25 +104,30 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("heads", type=Path, help="a folder of SOFA files")
     parser.add_argument("speech", type=Path, help="a folder with a recording of each voice")
-    parser.add_argument("output", type=Path, help="the folder for scorer.h5, human.h5 and kemar.h5")
-    parser.add_argument("--models", type=int, default=1000, help="how many, each tried on 200 scenes or so")
-    parser.add_argument("--steps", type=int, default=4000)
+    parser.add_argument("output", type=Path, help="the folder for the four files that are made")
+    parser.add_argument("--models", type=int, default=1100, help="how many, each tried on 200 scenes or so")
+    parser.add_argument("--steps", type=int, default=4400)
+    parser.add_argument("--crowd", type=int, default=40, help="the fewest made-up heads in a built-in model")
     parser.add_argument("--jobs", type=int, default=os.cpu_count())
     parser.add_argument(
-        "--rows", type=Path, help="keep the rows for learning in this file, or take them from it"
+        "--keep", type=Path, help="keep what each stage makes in this folder, or take it from there"
     )
     args, started = parser.parse_args(), time.monotonic()
 
     def say(done: str) -> None:
         print(f"{(time.monotonic() - started) / 60:4.1f} min: {done}", flush=True)
 
-    taught, kept_out = materials(args.heads, args.speech)
+    taught, kept_out = remembered(
+        args.keep, "materials", partial(materials, args.heads, args.speech, args.crowd, args.jobs)
+    )
+    say("fitted the population")
     tempering, calibration = (
         range(1 << 20, (1 << 20) + 1 + int(share * args.models))
         for share in (TEMPERING_SHARE, CALIBRATION_SHARE)
     )
     (rows, directions), unmet = remembered(
-        args.rows,
+        args.keep,
+        "rows",
         lambda: [
             joined(for_seeds(partial(model_rows, own), seeds, args.jobs))
             for own, seeds in ((taught, range(args.models)), (kept_out, tempering))
@@ -111,12 +137,16 @@ def main() -> None:
 
     import learn  # Late, so that the processes above need not load JAX.
 
-    weights = learn.tempered(learn.learn(rows, directions, args.steps), *unmet)
+    mean = Views(kept_out.populations[0].mean, taught.built_in[0].region).view(0.0).inputs
+    cones = mean.described(CONES.reshape(-1, 3)).reshape(*CONES.shape[:2], -1)
+    weights = remembered(args.keep, "weights", partial(learn.learn, rows, directions, cones, args.steps))
+    weights = learn.tempered(weights, *unmet)
     say("learnt")
     each = for_seeds(partial(model_answers, kept_out, weights), calibration, args.jobs)
     answers = {key: np.concatenate([own[key] for own in each]) for key in each[0]}
     weights, answers = learn.calibrated(weights, answers)
     save_scorer(Scorer(weights), args.output / "scorer.h5")
+    save_population(kept_out.populations[0], args.output / "population.h5")
     for name, model in zip(("human", "kemar"), taught.built_in, strict=True):
         save_model(
             scored(model, Scorer(weights), [each.head for each in kept_out.subjects]),

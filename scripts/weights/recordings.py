@@ -15,7 +15,8 @@ from binloc.core.simulation import recorders
 from binloc.core.simulation.recorders import filtered, log_uniform, ripple_db
 from binloc.core.simulation.responses import fast_length
 from binloc.core.simulation.room import Listener, Room
-from binloc.core.space.directions import normalize
+from binloc.core.space.directions import lateral_deg, normalize
+from binloc.core.space.pose import head_axes
 
 # Each effect, in the order in which they happen, and the share of recordings that it spoils.
 EFFECTS = {
@@ -32,7 +33,8 @@ EFFECTS = {
 }
 UNBALANCING = recorders.reseated, recorders.uneven_gain, recorders.gain_control, recorders.clipped
 CONTENTS = {
-    "one": 0.77,
+    "one": 0.735,
+    "moving": 0.035,
     "several": 0.09,
     "nothing": 0.08,
     "inverted": 0.016,
@@ -47,6 +49,8 @@ RING_SAMPLES = RATE_HZ // 2
 ABSENT_SHARE, FAINT_SHARE = 0.003, 0.015
 # A second source counts if it has this share of the first's direct sound, and is this far aside, in sines.
 RIVAL_SHARE, RIVAL_APART = 0.2, 0.25
+# A moving source fades from one response to another this far on.
+SWEEP_STEP_DEG = 6.0
 
 
 @dataclass
@@ -58,6 +62,7 @@ class Scene:
     doas: np.ndarray = field(default_factory=lambda: np.empty((0, 3)))  # of the sources that can be located
     holds: str | None = "nothing"  # one of the scorer's classes
     several: bool | None = None
+    sweep_deg: float = 0.0  # how far a lone source moves from left to right
     imbalance: np.ndarray = field(
         default_factory=lambda: np.zeros(ALPHA_BANDS)
     )  # nepers of gain, left over right
@@ -128,9 +133,8 @@ def scene(
             made.ears = effect(made.ears, RATE_HZ, rng) if rng.random() < 0.25 else made.ears
     else:
         count = rng.choice([2, 3, 4], p=[0.65, 0.25, 0.1]) if content == "several" else 1
-        _add_sources(
-            made, listener, room, listener.head.doa[rng.choice(len(odds), count, p=odds)], voices, rng
-        )
+        doas = listener.head.doa[rng.choice(len(odds), count, p=odds)]
+        _add_sources(made, listener, room, doas, content == "moving", voices, rng)
     if content in ("inverted", "dead", "mono", "late"):
         made.ears = _miswired(made.ears, content, rng)
         made.doas, made.holds, made.several = made.doas[:0], content if made.holds == "source" else None, None
@@ -158,12 +162,13 @@ def _add_sources(
     listener: Listener,
     room: Room | None,
     doas: np.ndarray,
+    moving: bool,
     voices: list[np.ndarray],
     rng: np.random.Generator,
 ) -> None:
     samples, kind = (
         made.ears.shape[1],
-        "speech" if len(doas) > 1 and rng.random() < 0.6 else choose(KINDS, rng),
+        "speech" if (len(doas) > 1 or moving) and rng.random() < 0.6 else choose(KINDS, rng),
     )
     turns = rng.random() < 0.4 and len(doas) > 1
     # Some sounds start or stop during the recording.
@@ -178,7 +183,10 @@ def _add_sources(
             dry *= (np.arange(len(dry)) - RING_SAMPLES - made.start).clip(0) * len(doas) // (
                 samples - made.start
             ) == n
-        sound += convolved(dry, response(listener, room, doa, rng))
+        if moving:
+            sound, path = _swept(dry, RING_SAMPLES + made.start, listener, room, doa, rng)
+        else:
+            sound += convolved(dry, response(listener, room, doa, rng))
         direct.append(
             np.mean(dry[RING_SAMPLES + made.start :] ** 2) * np.sum(listener.brir(None, doa) ** 2) / 2
         )
@@ -196,6 +204,33 @@ def _add_sources(
         made.doas = doas[shares > RIVAL_SHARE / 4 * shares.max()]
         apart = np.ptp(doas[shares > RIVAL_SHARE * shares.max(), 1]) > RIVAL_APART
         made.several = True if apart else False if len(doas) == 1 else None
+        if moving:
+            made.doas, made.several, made.sweep_deg = path, None, float(np.ptp(lateral_deg(path))) + 1e-3
+
+
+def _swept(
+    dry: np.ndarray,
+    start: int,
+    listener: Listener,
+    room: Room | None,
+    doa: np.ndarray,
+    rng: np.random.Generator,
+) -> tuple[np.ndarray, np.ndarray]:
+    """A sound as the head turns, once or to and fro; and the directions (N, 3) that it was heard from."""
+    turn_deg, legs = (
+        log_uniform(rng, 20, 110) * rng.choice([-1, 1]),
+        rng.choice([1, 2, 4], p=[0.6, 0.25, 0.15]),
+    )
+    path = doa @ head_axes(np.linspace(-turn_deg / 2, turn_deg / 2, 2 + int(abs(turn_deg) / SWEEP_STEP_DEG)))
+    along = legs * np.linspace(-start / (len(dry) - start), 1, len(dry), dtype=np.float32).clip(0)
+    place = (len(path) - 1) * (1 - np.abs(along % 2 - 1))
+    parts = dry * np.maximum(1 - np.abs(place - np.arange(len(path), dtype=np.float32)[:, None]), 0)
+    distance_m = rng.uniform(1, 2.5)
+    sound = sum(
+        convolved(part, listener.brir(room, at, distance_m)) for part, at in zip(parts, path, strict=True)
+    )
+    energy = np.sum(parts[:, start:] ** 2, axis=1)
+    return np.asarray(sound), path[energy >= RIVAL_SHARE / 2 * energy.max()]
 
 
 def _miswired(ears: np.ndarray, fault: str, rng: np.random.Generator) -> np.ndarray:

@@ -16,7 +16,7 @@ from recordings import (
     spectra_of,
 )
 
-from binloc.core.answers.grid import OUTSIDE_NATS, LatticeGrid
+from binloc.core.answers.grid import OUTSIDE_NATS
 from binloc.core.features.stats import CueStats
 from binloc.core.features.stft import Settings
 from binloc.core.features.windows import SEGMENT_S
@@ -32,10 +32,13 @@ from binloc.core.space.region import Region
 from binloc.core.space.spacing import farthest_first, within
 from binloc.core.training.examples import diffuse_field, examples
 from binloc.core.training.fit import HeadFitter
+from binloc.core.training.population import Population
 from binloc.core.training.takes import from_segments, response_stats
 from binloc.core.training.validation import aligned_choices
 
-MODELS = {"built-in": 0.33, "dense": 0.41, "sparse": 0.06, "arc": 0.16, "patch": 0.04}
+MODELS = {"built-in": 0.29, "dense": 0.35, "sparse": 0.15, "arc": 0.17, "patch": 0.04}
+# How often a model of each rig starts from the population, as cross-validation would have it.
+FROM_POPULATION = {"person": 0.8, "robot": 0.1, "pair": 0.0}
 RIGS = {"person": 0.84, "robot": 0.08, "pair": 0.08}
 # Whose head a trained model is used on. Mixing them is what makes the radius honest on the wrong one.
 WEARERS = {"own": 0.68, "sibling": 0.13, "stranger": 0.19}
@@ -49,10 +52,10 @@ SETTINGS = (
 SETTINGS_SHARES = 0.88, 0.03, 0.03, 0.03, 0.03
 # What is done with a group of scenes: each is one window; talkers are told apart; the background is known;
 # or they are takes, as cross-validation locates them.
-USES = {"windows": 0.82, "divided": 0.035, "background": 0.125, "takes": 0.02}
+USES = {"windows": 0.8, "divided": 0.035, "background": 0.145, "takes": 0.02}
 GROUPS, GROUP_SCENES = 14, 16
 # The share of sources that are behind or above a model which does not reach there.
-UNCOVERED_SHARE = 0.15
+UNCOVERED_SHARE = 0.3
 
 
 @dataclass(frozen=True)
@@ -62,6 +65,8 @@ class Material:
     subjects: list[Subject]
     voices: list[np.ndarray]
     built_in: list[Model]
+    # For each subject, one that was not learnt from them: it would fit better than it fits a stranger.
+    populations: list[Population]
 
 
 class Group(NamedTuple):
@@ -80,14 +85,15 @@ def trials(material: Material, rng: np.random.Generator) -> Iterator[Group]:
     if kind == "built-in":
         model = material.built_in[rng.random() < 0.1]
         assert model.head is not None
-        views, own, rig = Views(model.head, model.region, model.directions), None, "person"
+        views, own, rig = Views(model.head, model.region), None, "person"
     else:
         person = replace(person, pose_deg=(0, 0, 0)) if kind == "arc" else person
         own = Listener(
             {"person": person.responses, "robot": lambda: robot(rng), "pair": lambda: bare_pair(rng)}[rig](),
             loop_s=8,
         )
-        views, unseen = _trained(own, kind, rng)
+        population = material.populations[material.subjects.index(person.subjects[0])]
+        views, unseen = _trained(own, kind, population if rng.random() < FROM_POPULATION[rig] else None, rng)
     for _ in range(GROUPS):
         wearer = "stranger" if own is None else choose(WEARERS, rng) if rig == "person" else "own"
         if own is not None and wearer == "own":
@@ -109,21 +115,25 @@ def trials(material: Material, rng: np.random.Generator) -> Iterator[Group]:
             yield group
 
 
-def _trained(listener: Listener, kind: str, rng: np.random.Generator) -> tuple[Views, np.ndarray]:
+def _trained(
+    listener: Listener, kind: str, population: Population | None, rng: np.random.Generator
+) -> tuple[Views, np.ndarray]:
     """A head fitted to some directions, from responses or from takes in a room; and the other directions."""
     head, settings = listener.head, SETTINGS[rng.choice(len(SETTINGS), p=SETTINGS_SHARES)]
     picks = _layout(head.doa, kind, rng)
-    if len(picks) < 120 and rng.random() < 0.5:
+    if len(picks) < 120 and rng.random() < 0.6:
         room = Room.drawn(rng, log_uniform(rng, 0.2, 0.8))
         stats = CueStats.stack([_take(listener, room, doa, settings, rng) for doa in head.doa[picks]])
     else:
         stats = response_stats(head.select(picks), settings)
     doa = head.doa[picks]
     diffuse = diffuse_field(stats, doa)
-    fitter = HeadFitter(examples(stats, doa, diffuse, settings), diffuse, settings, Region.spanning(doa))
+    fitter = HeadFitter(
+        examples(stats, doa, diffuse, settings), diffuse, settings, Region.spanning(doa), population
+    )
     choices = aligned_choices(fitter)
     fitted = fitter.fit(choices[min(int(rng.integers(1, 4)), len(choices) - 1)])
-    return Views(fitted, fitter.region, doa), ~np.isin(np.arange(len(head.doa)), picks) | (
+    return Views(fitted, fitter.region), ~np.isin(np.arange(len(head.doa)), picks) | (
         len(picks) > 0.8 * len(head.doa)
     )
 
@@ -139,7 +149,7 @@ def _layout(doa: np.ndarray, kind: str, rng: np.random.Generator) -> np.ndarray:
         count = round(log_uniform(rng, 12, 150))
     else:
         among = within(doa, None, (rng.choice([-90, -45, -30]), 90))
-        count = round(log_uniform(rng, 10, 100) if kind == "sparse" else rng.uniform(150, 520))
+        count = round(log_uniform(rng, 6, 100) if kind == "sparse" else rng.uniform(150, 520))
     among = rng.permutation(np.flatnonzero(among))
     if kind == "sparse" and rng.random() < 0.4:
         # A ring and a few more, which leaves holes.
@@ -187,12 +197,11 @@ def _odds(head: Responses, views: Views) -> np.ndarray:
     """For each measured direction, so that sources follow the prior however the head was sampled."""
     doa, inside = head.doa, covered(views, head.doa)
     odds = np.exp(log_prior(views, *angles(doa)))
-    odds[inside] /= np.exp(60 * (doa[inside] @ doa[inside].T - 1)).sum(axis=1)
+    odds /= np.exp(60 * (doa @ doa.T - 1)).sum(axis=1)
     # On the median plane of a symmetric head a source is nearly mono, and must be told from it.
     odds[np.abs(head.ir[:, 0] - head.ir[:, 1]).max(axis=1) < 0.01 * np.abs(head.ir).max()] *= 3
-    reaches_round = views.region.all_round and not views.region.is_arc
-    uncovered = ~inside & (doa[:, 2] > -0.6) & (not reaches_round)
-    return odds * inside / odds[inside].sum() + uncovered * UNCOVERED_SHARE / max(uncovered.sum(), 1)
+    uncovered = odds * (~inside & (doa[:, 2] > -0.6) & views.tells_outside)
+    return odds * inside / odds[inside].sum() + uncovered * UNCOVERED_SHARE / (uncovered.sum() + 1e-9)
 
 
 def _group(
@@ -238,11 +247,13 @@ def _group(
             )
             for later in more:
                 bins = bins.joined(later)
-            lattice = views.view(0.0).fine.table.lattice
-            grid = LatticeGrid(lattice, np.zeros(len(lattice.nodes)), views.region, None)
-            talkers = Talkers(views, grid, bins, CueStats.stack([stats])[0]).find(
-                len(each.doas), len(each.doas)
+            anywhere, stats = (
+                np.ones(len(views.view(0.0).fine.table.lattice.centres), bool),
+                CueStats.stack([stats])[0],
             )
+            search = Talkers(views, anywhere, bins, stats)
+            members = search.find(len(each.doas), len(each.doas))
+            talkers = search.split(members, stats) if members else []
             heard += [(own, replace(each, holds=None, several=None)) for own in talkers]
     if not heard:
         return None

@@ -77,6 +77,7 @@ class LatticeGrid:
             excluded = lattice.combine(np.maximum, *(each - max(each.min(), 0) for each in axes)) > 0
             self._by_point[excluded] = _IMPOSSIBLE
         self._by_cell = self._by_point.max(axis=1)
+        self.allowed = self._by_cell > _IMPOSSIBLE  # whether the user has left each cell open
 
     def posteriors(self, likelihood: GridLikelihood) -> Posteriors:
         lattice, logs = self.lattice, likelihood.values + self._log_prior
@@ -100,10 +101,6 @@ class LatticeGrid:
             likelihood.model_error_deg,
             self._excluded_deg(at_centres, peaks),
         )
-
-    def allowed(self, scores: np.ndarray) -> np.ndarray:
-        """Scores (rows, nodes) by cell, with minus infinity where the user has ruled a source out."""
-        return np.where(self._by_cell > _IMPOSSIBLE, scores.take(self.lattice.centres, axis=1), -np.inf)
 
     def _excluded_deg(self, logs: np.ndarray, peaks: np.ndarray) -> np.ndarray:
         """How far off a much likelier direction lies that the user has ruled out, for logs (rows, cells)."""

@@ -18,6 +18,8 @@ _HEAD_SHAPES = np.array(
 _BARE_SHAPES = np.array(
     [[30, 0, 0, 0, 0], [0, 0, 200, 0, 0], [0, 0, 2, 0, -2], [0, 30, 0, 0, 0], [0, 0, 0, 30, 0]]
 )
+# People differ from their mean by about as much as one delay's error, most of all in size.
+_PERSON_SHAPES = np.diag([0.5, 0.6, 0.6, 0.6, 1.2])
 # Delays further from the model than this, or than three times the usual, lose their say.
 _TOLERANCE_S = 20e-6
 # Of the second shape, which makes 0.5 ms for each radian.
@@ -55,10 +57,20 @@ def fit_model(doa: np.ndarray, itd_s: np.ndarray, is_head: bool) -> np.ndarray:
     start = np.median(itd_s[lateral] * design[lateral, 1] / (design[lateral, 1] ** 2 + 1e-9))
     # Takes on the median plane alone say nothing of a head's size, so it is taken to be an adult's.
     usual = np.eye(len(shapes))[1] * _USUAL_AMOUNT_S * is_head
-    miss = itd_s - start * design[:, 1]
+    return _robust(design, itd_s, itd_s - start * design[:, 1], usual) @ shapes
+
+
+def adapted_model(doa: np.ndarray, itd_s: np.ndarray, mean_model: np.ndarray) -> np.ndarray:
+    """The same for a person, who is taken to be like the mean of people until the delays show otherwise."""
+    miss = itd_s - terms(doa) @ mean_model
+    return mean_model + _robust(terms(doa) @ _PERSON_SHAPES, miss, miss, 0.0) @ _PERSON_SHAPES
+
+
+def _robust(design: np.ndarray, itd_s: np.ndarray, miss: np.ndarray, usual: np.ndarray | float) -> np.ndarray:
+    """Ridge regression toward the `usual` amounts, reweighted from a first `miss` on."""
     for _ in range(_ROUNDS):
         tolerance = max(_TOLERANCE_S, 3 * float(np.median(np.abs(miss))))
         weighted = design.T / (1 + (miss / tolerance) ** 2) ** 2
-        amounts = np.linalg.solve(weighted @ design + np.eye(len(shapes)), weighted @ itd_s + usual)
+        amounts = np.linalg.solve(weighted @ design + np.eye(design.shape[1]), weighted @ itd_s + usual)
         miss = itd_s - design @ amounts
-    return amounts @ shapes
+    return amounts

@@ -107,15 +107,26 @@ class Spectrogram:
         ]
 
 
+class Resampler:
+    """Brings blocks of float32 samples (samples, 2) to another rate, the same however they are cut."""
+
+    def __init__(self, rate_hz: int, to_hz: int) -> None:
+        self._stream = None if rate_hz == to_hz else soxr.ResampleStream(rate_hz, to_hz, 2)
+
+    def push(self, block: np.ndarray, last: bool = False) -> np.ndarray:
+        return self._stream.resample_chunk(block, last) if self._stream else block
+
+    def close(self) -> np.ndarray:
+        """What the filter still holds."""
+        return self.push(np.empty((0, 2), np.float32), last=True)
+
+
 def resample(blocks: Iterable[np.ndarray], rate_hz: int, to_hz: int) -> Iterator[np.ndarray]:
-    """Blocks of float32 samples (samples, 2) at another rate."""
-    if rate_hz == to_hz:
-        yield from blocks
-        return
-    stream = soxr.ResampleStream(rate_hz, to_hz, 2)
-    for block in blocks:
-        yield stream.resample_chunk(block)
-    yield stream.resample_chunk(np.empty((0, 2), np.float32), last=True)
+    """The same for all the blocks of a recording."""
+    resampler = Resampler(rate_hz, to_hz)
+    yield from map(resampler.push, blocks)
+    if rate_hz != to_hz:
+        yield resampler.close()
 
 
 def transform(blocks: Iterable[np.ndarray], settings: Settings) -> Iterator[np.ndarray]:

@@ -6,9 +6,13 @@ from typing import NamedTuple
 import numpy as np
 
 from binloc.core.features.stats import CueStats
+from binloc.core.features.stft import Settings
 from binloc.core.features.windows import SEGMENT_S
+from binloc.core.localize import pieces
+from binloc.core.localize.pieces import Pieces
 from binloc.core.localize.talkers import Bins
 from binloc.core.models.likelihood import Likelihood
+from binloc.core.space.pose import Motion
 
 # Minutes of noise would drown a few words, so each segment of a long window counts by the probability that
 # it holds a source. Noise has many chances in an hour, so the odds start this far against each.
@@ -18,6 +22,8 @@ LEAST_PRESENCE = 1e-3
 # A window is long from this many segments, and they are judged this many at a time.
 LONG_SEGMENTS = 1.5
 _BATCH = 16
+# The head's speed is taken over this long, which a tracker's jitter hardly changes.
+_SPEED_S = 0.1
 
 
 class Segment(NamedTuple):
@@ -25,6 +31,7 @@ class Segment(NamedTuple):
 
     stats: CueStats
     bins: Bins | None  # kept only to tell several talkers apart
+    pieces: Pieces  # the same frames by the head's pose, if that is known
     presence: float = 0.0  # the probability of a source, once judged; when pooled, the greatest
 
     def joined(self, later: "Segment") -> "Segment":
@@ -33,7 +40,8 @@ class Segment(NamedTuple):
         first, second = (each.presence / presence if presence else 1 for each in (self, later))
         stats = self.stats * first + later.stats * second if presence else self.stats + later.stats
         kept = [each.bins for each, share in ((self, first), (later, second)) if each.bins and share > 0.1]
-        return Segment(stats, reduce(Bins.joined, kept) if kept else None, presence)
+        by_pose = pieces.joined(self.pieces, later.pieces, (first, second))
+        return Segment(stats, reduce(Bins.joined, kept) if kept else None, by_pose, presence)
 
 
 class Observation(NamedTuple):
@@ -47,16 +55,32 @@ class Observation(NamedTuple):
 class Observer:
     """Turns one recording's spectra into observations, and adds them up."""
 
-    def __init__(self, model: Likelihood, hop_s: float, keep_bins: bool) -> None:
+    def __init__(
+        self,
+        model: Likelihood,
+        settings: Settings,
+        keep_bins: bool,
+        pose: Motion | None = None,
+        start_s: float = 0,
+    ) -> None:
+        """The first frame starts at `start_s` in the time of the `pose`."""
         self._model, self._weigh, self._keep_bins = model, model.weigher(), keep_bins
-        self._segment_frames, self._frames = round(SEGMENT_S / hop_s), 0
+        self._pose, self._hop_s, self._first_s = pose, settings.hop_s, start_s + settings.frame_s / 2
+        self._segment_frames, self._frames = round(SEGMENT_S / settings.hop_s), 0
 
     def __call__(self, spectra: np.ndarray) -> Observation:
-        weights = self._weigh(spectra)
-        stats = self._model.statistics(spectra, weights)
-        bins = Bins.of(spectra, weights, self._frames) if self._keep_bins else None
+        weights, first = self._weigh(spectra), self._frames
         self._frames += spectra.shape[1]
-        return Observation(stats, (), (Segment(stats, bins),))
+        stats, by_pose, cells = self._model.statistics(spectra, weights), Pieces(), None
+        if self._pose is not None:
+            time_s = self._first_s + self._hop_s * np.arange(first, self._frames)
+            now, before = self._pose.at([time_s, time_s - _SPEED_S])
+            cells = pieces.cells_of(now)
+            by_pose = pieces.cut(
+                self._model.statistics, spectra, weights, cells, now, (now - before) / _SPEED_S
+            )
+        bins = Bins.of(spectra, weights, first, cells) if self._keep_bins else None
+        return Observation(stats, (), (Segment(stats, bins, by_pose),))
 
     def add(self, so_far: Observation, later: Observation) -> Observation:
         (*waiting, last), (new,) = so_far.waiting, later.waiting

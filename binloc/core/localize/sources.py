@@ -1,7 +1,7 @@
 """From windows to the sources in each: the likelihood, Bayes' rule, and several talkers."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -15,6 +15,9 @@ from binloc.core.models.aligned import AlignedLikelihood
 from binloc.core.models.likelihood import Detection, Likelihood, posteriors
 from binloc.core.models.scorer import CLASSES
 
+if TYPE_CHECKING:
+    from binloc.core.localize.room_frame import RoomFrame
+
 
 class Source(NamedTuple):
     """Which of a batch of posteriors is a source's."""
@@ -23,6 +26,7 @@ class Source(NamedTuple):
     row: int
     level_db: float
     uncovered: bool = False  # it sounds as if it were behind or above what the model covers
+    sweep_deg: float = 0.0  # how far it moved within the window, as the head heard it
 
 
 class Scene(NamedTuple):
@@ -33,12 +37,17 @@ class Scene(NamedTuple):
     several: bool = False  # its one source leaves another unreported
     fault: Fault | None = None  # the likeliest
     fault_nats: float = 0.0  # its log odds, which are infinite where it is evident
+    slip_deg: float = 0.0  # how far a lagging pose log would turn its sources
 
 
 def find_sources(
-    model: Likelihood, hop_s: float, options: LocateOptions, windows: Sequence[Observation]
+    model: Likelihood,
+    hop_s: float,
+    options: LocateOptions,
+    windows: Sequence[Observation],
+    room: "RoomFrame | None" = None,
 ) -> list[Scene]:
-    """The scene in each window. They may come from different recordings."""
+    """The scene in each window, as the head hears it or in the `room`. They may be of several recordings."""
     segments = [pooled(model, hop_s, window) for window in windows]
     stats = CueStats.stack([segment.stats for segment in segments])
 
@@ -46,35 +55,57 @@ def find_sources(
     likelihood, detection = model.log_likelihood(stats)
     # Talkers who take turns all round can cancel in the whole, though each segment had its source.
     present = detection.source | np.array([segment.presence > 0.5 for segment in segments])
-    found = model.grid.posteriors(likelihood.select(present)) if present.any() else None
+    grid, slips_deg = model.grid, np.zeros(len(windows))
+    if room is not None:
+        turned = [room.heard(segment.pieces) for segment in segments]
+        *_, slips_deg, source, several, outside, moving, sweep_deg = map(np.array, zip(*turned, strict=True))
+        present |= (source > 0.5) & ~detection.evident.astype(bool)
+        detection = detection._replace(several=several, outside=outside, moving=moving, sweep_deg=sweep_deg)
+        grid, likelihood = room.grid, room.likelihood(turned)
+    found = grid.posteriors(likelihood.select(present)) if present.any() else None
 
     levels_db = CueStats.stack([window.whole for window in windows]).level_db.tolist()
-    several = (detection.several > 0) | ~detection.source
+    several = (detection.several > 0) | ~detection.source & (room is None)
     rows, scenes = np.cumsum(present) - 1, []
     for n, (level_db, fault) in enumerate(zip(levels_db, _faults(stats, detection), strict=True)):
-        sources = (
-            [Source(found, int(rows[n]), level_db, bool(detection.outside[n] > 0))]
-            if found and present[n]
-            else []
-        )
+        sources = []
+        if found and present[n]:
+            uncovered, sweep_deg = (
+                bool(detection.outside[n] > 0),
+                detection.sweep_deg[n] * (detection.moving[n] > 0),
+            )
+            sources = [Source(found, int(rows[n]), level_db, uncovered, float(sweep_deg))]
         if sources and options.sources != 1:
-            sources, several[n] = _talkers(model, options, segments[n], sources[0]), False
-        scenes.append(Scene(sources, level_db, bool(several[n]), *fault))
+            sources, several[n] = _talkers(model, options, segments[n], sources[0], room), False
+        scenes.append(Scene(sources, level_db, bool(several[n]), *fault, float(slips_deg[n])))
     return scenes
 
 
-def _talkers(model: Likelihood, options: LocateOptions, window: Segment, single: Source) -> list[Source]:
+def _talkers(
+    model: Likelihood, options: LocateOptions, window: Segment, single: Source, room: "RoomFrame | None"
+) -> list[Source]:
     """Each talker's share of the bins gives a posterior, as one source's do."""
     assert isinstance(model, AlignedLikelihood) and window.bins is not None
     # A tracker is told only of talkers that are really heard, or it would follow phantoms.
     least = 1 if options.sources == "auto" or options.track else options.most_sources
     stats = CueStats.stack([window.stats])[0]
-    each = Talkers(model.views, model.grid, window.bins, stats).find(least, options.most_sources)
+    turning, allowed = room.turning(window.pieces) if room else (None, model.grid.allowed)
+    search = Talkers(model.views, allowed, window.bins, stats, turning)
+    members = search.find(least, options.most_sources)
     # One talker is best judged from the whole window, unless the ranges have shut others out.
-    if not each or (len(each) == 1 and not options.allowed):
+    if not members or (len(members) == 1 and not options.allowed):
         return [single]
-    own = CueStats.stack(each)
-    found, levels_db = posteriors(model, own, divided=True), own.level_db - stats.level_db + single.level_db
+    own = CueStats.stack(search.split(members, stats))
+    if room is None:
+        found = posteriors(model, own, divided=True)
+    else:
+        parts = {cell: search.split(members, piece.stats, cell) for cell, piece in window.pieces.items()}
+        each = [
+            {cell: piece.narrowed(parts[cell][n]) for cell, piece in window.pieces.items()}
+            for n in range(len(members))
+        ]
+        found = room.grid.posteriors(room.likelihood([room.heard(pieces, divided=True) for pieces in each]))
+    levels_db = own.level_db - stats.level_db + single.level_db
     return [Source(found, row, level_db) for row, level_db in enumerate(levels_db.tolist())]
 
 

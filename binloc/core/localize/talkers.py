@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from binloc.core.answers.grid import LatticeGrid
 from binloc.core.features import cues
 from binloc.core.features.onsets import Weights
 from binloc.core.features.stats import CueStats
@@ -46,14 +45,21 @@ class Bins(NamedTuple):
     spectra: np.ndarray  # (4, N) over their whitened power
     weight: np.ndarray  # (N,)
     power: np.ndarray  # (N,) of both ears
+    cell: np.ndarray  # (N,) of the head's pose
 
     @classmethod
-    def of(cls, spectra: np.ndarray, weights: Weights, first_frame: int) -> "Bins":
+    def of(
+        cls, spectra: np.ndarray, weights: Weights, first_frame: int, cells: np.ndarray | None = None
+    ) -> "Bins":
+        """`cells` are the frames', if the head's pose is known."""
         weight, power = weights.weight.ravel(), weights.power
         kept = np.flatnonzero(weight > LEAST_WEIGHT)
         frame, index = np.divmod(kept, spectra.shape[2])
         chosen = spectra.reshape(4, -1).take(kept, axis=1)
-        return cls(frame + first_frame, index, chosen / power.take(kept), weight[kept], chosen[0] + chosen[1])
+        cell = 0 * frame if cells is None else cells[frame]
+        return cls(
+            frame + first_frame, index, chosen / power.take(kept), weight[kept], chosen[0] + chosen[1], cell
+        )
 
     def select(self, which: np.ndarray) -> "Bins":
         return Bins(*(field.take(which, axis=-1) for field in self))
@@ -63,6 +69,13 @@ class Bins(NamedTuple):
         if len(both.weight) <= MOST_BINS + _SPARE_BINS:
             return both
         return both.select(np.sort(np.argpartition(-both.weight, MOST_BINS)[:MOST_BINS]))
+
+
+class Turning(NamedTuple):
+    """How a head turned within a window. Talkers are sought in the frame of one of its poses."""
+
+    cells: np.ndarray  # (poses,) rising
+    nodes: np.ndarray  # (poses, nodes) the node that each of that frame's is in each pose
 
 
 class _Mixture(NamedTuple):
@@ -75,37 +88,24 @@ class _Mixture(NamedTuple):
     likelihoods: np.ndarray  # (N,)
     fit: float  # their log, summed
 
-    @property
-    def timing(self) -> float:
-        """The part of the fit that comes from shares that change by frame."""
-        return self.fit - float(np.log(self.members.mean(axis=1) @ self.densities).sum())
-
-
-def _is_another(without: _Mixture, trial: _Mixture, doa: np.ndarray) -> bool:
-    """Whether a further talker is real, given the directions (talkers, 3) that they would all have."""
-    first, second = np.triu_indices(len(doa), 1)
-    across = np.abs(lateral_deg(doa[first]) - lateral_deg(doa[second]))
-    if np.any((across < APART_ACROSS_DEG) & (arc_deg(doa[first], doa[second]) < APART_ROUND_DEG)):
-        return False
-    count, gain = len(trial.likelihoods), trial.fit - without.fit
-    own = trial.members[1:].sum(axis=1).min()
-    if own < LEAST_SHARE * count and gain < BRIEF_GAIN_PER_BIN * own:
-        return False
-    if gain > LEAST_GAIN + PLAIN_GAIN_PER_BIN * count:
-        return True
-    return trial.timing - without.timing > LEAST_GAIN + LEAST_TIMING_PER_BIN * count
-
 
 class Talkers:
     """Finds one window's talkers, adding the one that raises the likelihood most each time."""
 
-    def __init__(self, views: Views, grid: LatticeGrid, bins: Bins, stats: CueStats) -> None:
+    def __init__(
+        self, views: Views, allowed: np.ndarray, bins: Bins, stats: CueStats, turning: Turning | None = None
+    ) -> None:
+        """`allowed` is whether a talker may be in each cell of the lattice."""
         fine = views.view(float(views.background_share(stats.total, stats.frames))).fine
-        self._grid, self._table, self._stats = grid, fine.table, stats
+        self._allowed, self._table = allowed, fine.table
         self._columns = self._table.cues.shape[2]
         column = self._table.column_of(bins.bin - fine.bins.start)
         kept = np.flatnonzero((column >= 0) & (column < self._columns))
         self._bins, self._column = bins.select(kept), column[kept]
+        turning = turning or Turning(np.zeros(1, int), np.arange(len(self._table.cues))[None])
+        self._pose, self._turned = np.searchsorted(turning.cells, self._bins.cell), turning.nodes
+        # Each bin's place among the columns of all poses.
+        self._place = self._pose * self._columns + self._column
         concentration = CONCENTRATION * self._bins.weight / (self._bins.weight + HALF_CONCENTRATED_WEIGHT)
         self._pulls = (
             cues.whitened(fine.whitener.take(self._bins.bin, axis=2), self._bins.spectra) * concentration
@@ -122,8 +122,8 @@ class Talkers:
         # Each frequency has about the same say, however many bins it holds.
         self._say = (np.bincount(self._column, minlength=self._columns) + 1).astype(np.float32) ** -0.5
 
-    def find(self, least: int, most: int) -> list[CueStats]:
-        """The statistics of each talker, loudest first: none if there are too few bins to divide."""
+    def find(self, least: int, most: int) -> list[np.ndarray]:
+        """Each talker's share of each bin, loudest first: none if there are too few bins to divide."""
         count = len(self._column)
         if count < 2 * most:
             return []
@@ -133,17 +133,44 @@ class Talkers:
             trial = max((self._added(mixture, node) for node in candidates), key=lambda each: each.fit)
             for _ in range(RELOCATIONS):
                 trial = self._relocated(trial)
-            if len(mixture.nodes) >= least and not _is_another(
-                mixture, trial, self._table.lattice.nodes[trial.nodes]
-            ):
+            if len(mixture.nodes) >= least and not self._is_another(mixture, trial):
                 break
             mixture = trial
-        return sorted(self._split(mixture.members[1:]), key=lambda own: -float(own.level_db))
+        return sorted(mixture.members[1:], key=lambda own: -float(own @ self._bins.power))
+
+    def _is_another(self, without: _Mixture, trial: _Mixture) -> bool:
+        """Whether a further talker is real."""
+        doa = self._table.lattice.nodes[self._turned[:, trial.nodes]]
+        first, second = np.triu_indices(len(trial.nodes), 1)
+        alike = np.abs(lateral_deg(doa[:, first]) - lateral_deg(doa[:, second])) < APART_ACROSS_DEG
+        if np.any(alike.all(axis=0) & (arc_deg(doa[0, first], doa[0, second]) < APART_ROUND_DEG)):
+            return False
+        # In a pose that puts two on one cone, either may take up the other's error. Better poses decide.
+        crowded = alike.sum(axis=1)
+        counted = (crowded == crowded.min())[self._pose]
+        count, gain = len(counted), np.log(trial.likelihoods / without.likelihoods) @ counted
+        own = trial.members[1:].sum(axis=1).min()
+        if own < LEAST_SHARE * count and gain < BRIEF_GAIN_PER_BIN * own:
+            return False
+        if gain > LEAST_GAIN + PLAIN_GAIN_PER_BIN * count:
+            return True
+        untimed = np.log(self._untimed(trial) / self._untimed(without)) @ counted
+        return bool(gain - untimed > LEAST_GAIN + LEAST_TIMING_PER_BIN * count)
+
+    def _untimed(self, mixture: _Mixture) -> np.ndarray:
+        """Each bin's likelihood if the shares were the same in all frames of a pose."""
+        shares = np.array([np.bincount(self._pose, row) for row in mixture.members])[:, self._pose]
+        return np.sum(shares * mixture.densities, axis=0) / shares.sum(axis=0)
 
     def _density(self, node: int) -> np.ndarray:
         """The angular Gaussian, whose long tails suit echoes."""
-        miss = 1 - np.einsum("cn,cn->n", self._pulls, self._table.cues[node].take(self._column, axis=1))
+        miss = 1 - np.einsum("cn,cn->n", self._pulls, self._expected(np.array([node]), self._place)[0])
         return self._peak / (miss * miss)
+
+    def _expected(self, nodes: np.ndarray, places: np.ndarray) -> np.ndarray:
+        """The cues (nodes, 3, N) of bins at these places."""
+        by_pose = self._table.cues[self._turned[:, nodes].T]
+        return by_pose.swapaxes(1, 2).reshape(len(nodes), 3, -1).take(places, axis=2)
 
     def _fitted(self, nodes: list[int], densities: np.ndarray, shares: np.ndarray, rounds: int) -> _Mixture:
         """EM on the frames' shares."""
@@ -188,7 +215,7 @@ class Talkers:
         cells = self._table.cones[np.arange(len(self._table.cones)), scores[self._table.cones].argmax(axis=1)]
         nodes = centres[cells[np.isfinite(scores[cells])]]
         worst = np.argsort(mixture.likelihoods)[:PROBED_BINS]
-        expected = self._table.cues[nodes].take(self._column[worst], axis=2)
+        expected = self._expected(nodes, self._place[worst])
         miss = 1 - np.einsum("kcn,cn->kn", expected, self._pulls[:, worst])
         odds = FIRST_SHARE * self._peak[worst] / mixture.likelihoods[worst]
         promise = np.log1p(odds / (miss * miss)).sum(axis=1)
@@ -197,27 +224,35 @@ class Talkers:
 
     def _scores(self, weights: np.ndarray) -> np.ndarray:
         """How well each cell (rows, cells) matches the bins, under each row of weights."""
+        poses, centres = len(self._turned), self._table.lattice.centres
         pulls = [
-            [np.bincount(self._column, row * axis, self._columns) for axis in self._pulls] for row in weights
+            [np.bincount(self._place, row * axis, poses * self._columns) for axis in self._pulls]
+            for row in weights
         ]
-        weighted = np.array(pulls, np.float32) * self._say
-        return self._grid.allowed(np.array([self._table.matrix @ row.ravel() for row in weighted]))
+        weighted = np.array(pulls, np.float32).reshape(len(weights), 3, poses, -1).swapaxes(1, 2) * self._say
+        by_pose = (self._table.matrix @ weighted.reshape(len(weights) * poses, -1).T).T.reshape(
+            len(weights), poses, -1
+        )
+        scores = np.take_along_axis(by_pose, self._turned[None, :, centres], axis=2).sum(axis=1)
+        return np.where(self._allowed, scores, -np.inf)
 
     def _likeness(self, nodes: list[int]) -> np.ndarray:
         """The mean agreement (nodes, cells) between the cues of some nodes and of every cell."""
         return np.array([self._table.likeness(node) for node in nodes])
 
-    def _split(self, members: np.ndarray) -> list[CueStats]:
-        bins, size = self._bins, len(self._stats.weight)
-        loudness = members @ bins.power + cues.TINY
+    def split(self, members: list[np.ndarray], stats: CueStats, cell: int | None = None) -> list[CueStats]:
+        """Each talker's part of the window's statistics, or of those of one cell of poses."""
+        own = np.arange(len(self._column)) if cell is None else np.flatnonzero(self._bins.cell == cell)
+        bins, shares, size = self._bins.select(own), np.array(members)[:, own], len(stats.weight)
+        loudness = shares @ bins.power + cues.TINY
         return [
             replace(
-                self._stats,
+                stats,
                 weighted=np.array([np.bincount(bins.bin, weight * row, size) for row in bins.spectra]),
                 weight=np.bincount(bins.bin, weight, size),
                 weight_squared=np.bincount(bins.bin, weight * weight, size),
-                total=self._stats.total * share,
-                floor=self._stats.floor * share,
+                total=stats.total * share,
+                floor=stats.floor * share,
             )
-            for weight, share in zip(members * bins.weight, loudness / loudness.sum(), strict=True)
+            for weight, share in zip(shares * bins.weight, loudness / loudness.sum(), strict=True)
         ]

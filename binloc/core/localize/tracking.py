@@ -39,10 +39,13 @@ class Sighting(NamedTuple):
     draws: np.ndarray  # (draws, 3)
     doa: np.ndarray
     radius_deg: float
+    error_deg: float = 0.0  # the part of the radius that is the model's
+    slip_deg: float = 0.0  # how far a lagging pose log may have turned the draws
+    axes: np.ndarray = _EYE  # the head's
 
     @property
     def is_clear(self) -> bool:
-        return bool(self.draws[:, 1].var() < NEWCOMER_SPREAD**2)
+        return bool((self.draws @ self.axes[1]).var() < NEWCOMER_SPREAD**2)
 
 
 class Tracked(NamedTuple):
@@ -61,13 +64,13 @@ class Track:
         self.source = source
         self.restart(sighting)
 
-    def restart(self, sighting: Sighting) -> None:
+    def restart(self, sighting: Sighting, sightings: int = 1) -> None:
         near = sighting.draws[arc_deg(sighting.draws, sighting.doa) <= MODE_REACH_DEG]
         self.state = np.concatenate([sighting.doa, np.zeros(3)])
         self.covariance = np.zeros((6, 6))
-        self.covariance[:3, :3] = _scatter(near - sighting.doa)
+        self.covariance[:3, :3] = _scatter(near - sighting.doa, sighting.slip_deg)
         self.covariance[3:, 3:] = np.radians(FIRST_SPEED_DEG) ** 2 * _EYE
-        self.support, self.unheard_s, self.sightings = 1.0, 0.0, 1
+        self.support, self.unheard_s, self.sightings = 1.0, 0.0, sightings
         self.radius_deg, self._last_heard = sighting.radius_deg, sighting.doa
 
     @property
@@ -82,7 +85,9 @@ class Track:
     def claim(self, sighting: Sighting) -> np.ndarray:
         """Which draws are within the gate."""
         offsets = sighting.draws - self.doa
-        gate = np.linalg.inv(self.covariance[:3, :3] + np.radians(GATE_DEG) ** 2 * _EYE)
+        gate = np.linalg.inv(
+            self.covariance[:3, :3] + np.radians(np.hypot(GATE_DEG, sighting.slip_deg)) ** 2 * _EYE
+        )
         expected = np.einsum("ni,ni->n", offsets @ gate, offsets) < GATE_SIGMAS**2
         expected &= sighting.draws @ self.doa > np.cos(np.radians(WIDEST_GATE_DEG))
         # A talker who paused may as well have stopped as walked on.
@@ -97,7 +102,7 @@ class Track:
         if claimed.any() and not shared:
             centre = sighting.draws[claimed].mean(axis=0)
             # A posterior that spills over the gate is vaguer than the part within it.
-            noise = _scatter(sighting.draws[claimed] - centre) / claimed.mean() ** 2
+            noise = _scatter(sighting.draws[claimed] - centre, sighting.slip_deg) / claimed.mean() ** 2
             gain = self.covariance[:, :3] @ np.linalg.inv(self.covariance[:3, :3] + noise)
             self.state = self.state + gain @ (centre - self.doa)
             self.covariance = self.covariance - gain @ self.covariance[:3]
@@ -124,15 +129,15 @@ class Track:
         self.state[3:] -= self.state[:3] * (self.state[3:] @ self.state[:3])
 
 
-def _scatter(offsets: np.ndarray) -> np.ndarray:
-    return offsets.T @ offsets / max(len(offsets), 1) + np.radians(JITTER_DEG) ** 2 * _EYE
+def _scatter(offsets: np.ndarray, slip_deg: float) -> np.ndarray:
+    return offsets.T @ offsets / max(len(offsets), 1) + np.radians(np.hypot(JITTER_DEG, slip_deg)) ** 2 * _EYE
 
 
 class Tracker:
     """Keeps the tracks of one recording, and answers with at most `most` of them."""
 
-    def __init__(self, step_s: float, hold_s: float, most: int) -> None:
-        self._step_s, self._hold_s, self._most = step_s, hold_s, most
+    def __init__(self, step_s: float, hold_s: float, most: int, kind: type[Track] = Track) -> None:
+        self._step_s, self._hold_s, self._most, self._kind = step_s, hold_s, most, kind
         self._tracks: list[Track] = []
         self._sources = 0
         kept = np.exp(-step_s / SPEED_LASTS_S)
@@ -149,7 +154,7 @@ class Tracker:
         for index, sighting in enumerate(sightings):
             if index not in owners and (not following or sighting.is_clear):
                 self._sources += 1
-                owners[index] = Track(self._sources, sighting)
+                owners[index] = self._kind(self._sources, sighting)
                 self._tracks.append(owners[index])
         self._tracks = [track for track in self._tracks if track.unheard_s <= self._hold_s + 1e-9]
 
@@ -163,13 +168,23 @@ class Tracker:
                 answers.append(Tracked(track.source, track.doa.copy(), track.held_radius_deg(), None))
         return answers
 
+    def drift_deg(self) -> float:
+        """Degrees a second by which all tracks circle the head together, as when it turns; else 0."""
+        lately = [t for t in self._tracks if t.sightings > 2 and t.unheard_s <= CROSSING_S / 2]
+        rates = np.degrees([np.cross(t.doa, t.state[3:])[2] for t in lately])
+        slowest = max(rates.min(), -rates.max()) if len(lately) > 1 else 0.0
+        return float(slowest) if slowest > PASSING_DEG else 0.0
+
     def _associate(self, sightings: Sequence[Sighting]) -> dict[int, Track]:
         """Update each track from the sighting that it explains best, nearest pairs first."""
         pairs = []
         for index, sighting in enumerate(sightings):
             for track in self._tracks:
                 claimed = track.claim(sighting)
-                flipped = same_cone(track.doa, sighting.doa) and sighting.radius_deg > FLIPPED_DEG
+                flipped = (
+                    same_cone(sighting.axes @ track.doa, sighting.axes @ sighting.doa)
+                    and sighting.radius_deg > FLIPPED_DEG
+                )
                 if claimed.mean() >= LEAST_CLAIM or flipped:
                     distance = float(arc_deg(track.doa, sighting.doa))
                     pairs.append((distance - CLAIM_DEG * claimed.mean(), index, track.source, track, claimed))

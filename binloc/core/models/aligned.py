@@ -13,6 +13,7 @@ from binloc.core.features.background import excess, gain
 from binloc.core.features.channels import evident_faults
 from binloc.core.features.onsets import OnsetWeigher, Weights
 from binloc.core.features.stats import CueStats
+from binloc.core.models import cones
 from binloc.core.models.fine import FineTerm, MeanCues
 from binloc.core.models.head import HeadModel
 from binloc.core.models.likelihood import Detection
@@ -53,11 +54,15 @@ class Views:
 
     head: HeadModel
     region: Region
-    takes: np.ndarray
     background: np.ndarray | None = None
 
     def __post_init__(self) -> None:
         self.whitener, self.view = cache(self._whitener), cache(self._view)
+
+    @property
+    def tells_outside(self) -> bool:
+        """Whether there is a behind or an above that was not trained on, which a head's ears might tell."""
+        return self.head.is_head and (self.region.is_arc or not self.region.all_round)
 
     def background_share(self, total: np.ndarray, frames: np.ndarray | int) -> np.ndarray:
         """The background's share (...) of what disturbs summed spectra (..., 4, bins)."""
@@ -93,9 +98,7 @@ class Views:
 
     def _view(self, share: float) -> View:
         fine = FineTerm(self.head, self.region, self.whitener(share))
-        return View(
-            fine, ScorerInputs(fine, self.region, self.takes, share, self.background if share else None)
-        )
+        return View(fine, ScorerInputs(fine, self.region, share, self.background if share else None))
 
 
 class AlignedLikelihood:
@@ -108,8 +111,13 @@ class AlignedLikelihood:
         plain = views.view(0.0)
         lattice, directions = plain.fine.table.lattice, plain.inputs.directions
         self.grid = LatticeGrid(lattice, views.head.log_prior(lattice.nodes), views.region, allowed)
-        self.tells_outside = views.head.is_head and (views.region.is_arc or not views.region.all_round)
-        self._embedded = cache(lambda mirrored: scorer.embed(directions * MIRROR if mirrored else directions))
+        self._uncovered, population = cones.uncovered(views.region), scorer.weights["cones"]
+        population = population.reshape(-1, len(MIRROR))[: None if views.tells_outside else 0]
+        self._embedded = cache(
+            lambda mirrored: scorer.embed(
+                np.vstack([directions * MIRROR if mirrored else directions, population])
+            )
+        )
 
     def weigher(self) -> Callable[[np.ndarray], Weights]:
         return self.views.weigher()
@@ -149,16 +157,25 @@ class AlignedLikelihood:
         """log p(window | doa) = sum_f alpha_f kappa_f (y_f . mu_f(doa) - 1) + g(window, mu(doa), doa)"""
         heard, window, encoding = self.encode(view, stats, divided)
         fine = view.fine(heard, encoding.alpha)
-        coarse = np.zeros((len(stats), len(view.inputs.directions)), np.float32)
+        own, mirrored = len(view.inputs.directions), window.mirrored
+        coarse = np.zeros((len(stats), len(self._embedded(bool(mirrored[0])))), np.float32)
         # Nothing shades a bare pair, so the fine term says all that there is to say.
-        for mirrored in set(window.mirrored.tolist()) if self.views.head.is_head else ():
-            rows = window.mirrored == mirrored
-            coarse[rows] = self._scorer.coarse(
-                encoding.hidden[rows], window.cues[rows], self._embedded(mirrored)
+        for side in set(mirrored.tolist()) if self.views.head.is_head else ():
+            rows = mirrored == side
+            coarse[rows] = self._scorer.coarse(encoding.hidden[rows], window.cues[rows], self._embedded(side))
+        g = view.inputs.on_lattice(coarse[:, :own])
+
+        outside, each = np.full(len(stats), -np.inf), np.arange(len(stats))
+        if self.views.tells_outside:
+            on_cone = coarse[:, own:].reshape(len(stats), *cones.CONES.shape[:2])[each, window.cone]
+            gains = on_cone - coarse[each, window.best, None]
+            outside = self._scorer.outside(
+                encoding, gains, self._uncovered[mirrored.astype(int), window.cone]
             )
-        g = view.inputs.on_lattice(coarse)
 
         error_deg = np.maximum(self._model_error_deg, np.exp(encoding.log_error_deg))
-        outside = np.where(self.tells_outside, encoding.outside, -np.inf)
-        detection = Detection(encoding.classes, encoding.several, outside, evident_faults(stats.total))
+        motion = encoding.moving, np.exp(encoding.log_sweep_deg)
+        detection = Detection(
+            encoding.classes, encoding.several, outside, *motion, evident_faults(stats.total)
+        )
         return GridLikelihood(fine + g, g, error_deg), detection

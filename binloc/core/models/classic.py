@@ -114,7 +114,7 @@ class ClosedFormLikelihood:
         classes = np.full((len(stats), len(CLASSES)), -np.inf)
         classes[coherent, CLASSES.index("source")] = classes[~coherent, CLASSES.index("nothing")] = 0
         never = np.full(len(stats), -np.inf)
-        detection = Detection(classes, never, never, evident_faults(stats.total))
+        detection = Detection(classes, never, never, never, np.zeros(len(stats)), evident_faults(stats.total))
         return GridLikelihood(values, values, np.full(len(stats), self._model_error_deg)), detection
 
     def _at_nodes(self, ilpd: np.ndarray) -> np.ndarray:

@@ -21,7 +21,10 @@ NEGLIGIBLE_GATE = 1e-3
 
 @dataclass(frozen=True, eq=False)
 class HeadModel:
-    """GLLiM maps a unit vector to cosine coefficients of the aligned cues (3, terms), then band levels."""
+    """GLLiM maps a unit vector to the aligned cues (3, knots) at evenly spaced frequencies, then band levels.
+
+    Each component's noise is the model's squared error there.
+    """
 
     settings: Settings
     gllim: Gllim
@@ -35,27 +38,30 @@ class HeadModel:
         return self.settings.frequencies_hz[cues.usable_bins(self.settings)]
 
     @property
-    def terms(self) -> int:
+    def knots(self) -> int:
         return (self.gllim.slopes.shape[1] - LEVEL_BANDS) // 3
 
     @property
     def is_head(self) -> bool:
         """As opposed to a bare pair, whose aligned cues are the same at all frequencies."""
-        return self.terms > 1
+        return self.knots > 1
 
     @cached_property
     def basis(self) -> np.ndarray:
-        """From the cosine coefficients to the usable bins."""
-        return cosines(self.terms, len(self.frequencies_hz))
+        """From the knots to the usable bins."""
+        return interpolation(self.knots, len(self.frequencies_hz))
 
     def itd_s(self, doa: np.ndarray) -> np.ndarray:
         """By how much the left ear leads, for directions (N, 3)."""
         return itd.terms(doa) @ self.itd_model
 
     def expect(self, doa: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The cosine coefficients (N, 3, terms) and the levels (N, LEVEL_BANDS) in dB."""
-        predicted = self.gllim.predict(doa, NEGLIGIBLE_GATE)
-        return predicted[:, :-LEVEL_BANDS].reshape(len(doa), 3, -1), predicted[:, -LEVEL_BANDS:]
+        """The cues (N, 3, knots) and the levels (N, LEVEL_BANDS) in dB."""
+        return split(self.gllim.predict(doa, NEGLIGIBLE_GATE))
+
+    def squared_error(self, doa: np.ndarray) -> np.ndarray:
+        """That of the cues (N, knots): the noise of the nearest component."""
+        return split(self.gllim.noise)[0].sum(axis=1)[np.argmax(doa @ self.gllim.centres.T, axis=1)]
 
     def aligned_cues(self, doa: np.ndarray) -> np.ndarray:
         """Raw cues (N, 3, usable bins) with the delay taken out."""
@@ -66,6 +72,33 @@ class HeadModel:
         ahead, above, below = self.prior
         x, _, z = doa.T
         return ahead * x - np.where(z > 0, above, below) * z**2
+
+
+def joined(aligned_cues: np.ndarray, levels_db: np.ndarray) -> np.ndarray:
+    """GLLiM's y (N, D), from cues (N, 3, knots) and levels (N, LEVEL_BANDS)."""
+    return np.hstack([aligned_cues.reshape(len(levels_db), -1), levels_db])
+
+
+def split(y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The inverse of `joined`."""
+    return y[:, :-LEVEL_BANDS].reshape(len(y), 3, -1), y[:, -LEVEL_BANDS:]
+
+
+def interpolation(knots: int, bins: int) -> np.ndarray:
+    """The matrix (knots, bins) of the smoothest curves through values in the middles of equal bands."""
+    return cosines(knots, knots).T @ cosines(knots, bins) * np.float32(np.sqrt(bins / knots))
+
+
+def at_knots(values: np.ndarray, knots: int) -> np.ndarray:
+    """Values (..., bins) as those (..., knots) whose `interpolation` is nearest."""
+    bins = values.shape[-1]
+    return values @ (interpolation(knots, bins).T * np.float32(knots / bins))
+
+
+def band_means(values: np.ndarray, knots: int) -> np.ndarray:
+    """The plain means (..., knots) of values (..., bins) round each knot, which stay positive."""
+    edges = np.arange(knots + 1) * values.shape[-1] // knots
+    return np.add.reduceat(values, edges[:-1], axis=-1) / np.diff(edges).astype(np.float32)
 
 
 def cosines(terms: int, bins: int) -> np.ndarray:

@@ -9,6 +9,10 @@ from binloc.core.answers.grid import Grid, GridLikelihood
 from binloc.core.answers.posterior import Posteriors
 from binloc.core.features.onsets import Weights
 from binloc.core.features.stats import CueStats
+from binloc.core.models.scorer import CLASSES
+
+# The channels are blamed from these log odds.
+FAULT_NATS = 3.0
 
 
 class Detection(NamedTuple):
@@ -17,12 +21,19 @@ class Detection(NamedTuple):
     classes: np.ndarray  # (N, scorer.CLASSES) log probabilities, of which the first is that of a source
     several: np.ndarray  # (N,) the log odds that there is more than one
     outside: np.ndarray  # (N,) the log odds that it is behind or above what the model covers
+    moving: np.ndarray  # (N,) the log odds that it moves, as the head hears it
+    sweep_deg: np.ndarray  # (N,) how far, if so
     evident: np.ndarray  # (N,) a Fault that needs no model to tell, or None
 
     @property
     def source(self) -> np.ndarray:
-        """Whether each window holds sound with a direction."""
-        return (self.classes[:, 0] > np.log(0.5)) & ~self.evident.astype(bool)
+        """Whether each window holds sound with a direction.
+
+        A source on a dummy's median plane is all but mono, so mono counts against it only once it is a fault.
+        """
+        source, mono = self.classes[:, 0], self.classes[:, CLASSES.index("mono")]
+        source = np.where(mono < source + FAULT_NATS, np.logaddexp(source, mono), source)
+        return (source > np.log(0.5)) & ~self.evident.astype(bool)
 
 
 class Likelihood(Protocol):

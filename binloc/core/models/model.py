@@ -31,6 +31,7 @@ class Model:
     model_error_deg: float  # what cross-validation had to add to the radius
     validation: Scores  # on directions held out in turn
     channels: tuple[int, int] | None = None
+    from_population: bool = False  # whether training started from other people's heads
 
     def likelihood(
         self, scorer: Scorer, allowed: Region | None = None, background: np.ndarray | None = None
@@ -39,7 +40,7 @@ class Model:
         if self.head is None:
             nearest = self.method == "lookup"
             return ClosedFormLikelihood(self.gllim, self.settings, self.region, self.model_error_deg, nearest)
-        views = Views(self.head, self.region, self.directions, background)
+        views = Views(self.head, self.region, background)
         return AlignedLikelihood(views, scorer, allowed, self.model_error_deg)
 
     @cached_property

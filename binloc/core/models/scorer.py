@@ -21,6 +21,8 @@ Array = Any
 CLASSES = ("source", "nothing", "inverted", "dead", "mono", "late")
 # The fine term is never sharpened by more than e to this power, since a perfect fit may be luck.
 _MOST_LOG_ALPHA = 3.0
+# Nats beyond which one direction is simply better than another.
+_MOST_GAIN = 20.0
 
 
 class Encoding(NamedTuple):
@@ -31,7 +33,9 @@ class Encoding(NamedTuple):
     imbalance: Array  # (N, bands) nepers by which the nearer ear's channel has too much gain
     classes: Array  # (N, CLASSES) log probabilities
     several: Array  # (N,) the log odds of more than one source
-    outside: Array  # (N,) the log odds of a source behind or above what the model covers
+    moving: Array  # (N,) the log odds that it moves, as the head hears it
+    outside: Array  # (N,) what `Scorer.outside` starts from
+    log_sweep_deg: Array  # (N,) of how far it goes, if it moves
     log_error_deg: Array  # (N,) of the error to add to the radius
 
 
@@ -83,6 +87,15 @@ class Scorer:
         first = embedded @ coefficients + shift[:, None]
         second = xp.maximum(first, 0) @ w["pair"] + self._layer("pair_shift", hidden)[:, None]
         return xp.maximum(second, 0) @ w["score"] + first @ w["skip"]
+
+    def outside(self, encoding: Encoding, gains: Array, uncovered: Array) -> Array:
+        """The log odds (N,) that the source is beyond what the model covers.
+
+        `gains` (N, points) is g round the window's cone, with the population's cues, less g at the model's
+        best direction. Of those points, only the `uncovered` count.
+        """
+        gains = self.xp.where(uncovered, gains.clip(-_MOST_GAIN, _MOST_GAIN), -_MOST_GAIN)
+        return encoding.outside + self.xp.log(self.xp.exp(gains).sum(axis=1))
 
     def _layer(self, name: str, rows: Array) -> Array:
         return self.product(rows, self.weights[name]) + self.weights[f"{name}_bias"]

@@ -13,11 +13,12 @@ from binloc.core.features import cues
 from binloc.core.features.background import gain
 from binloc.core.features.itd import PLAIN_DELAY_HZ
 from binloc.core.features.stats import CueStats
-from binloc.core.models.fine import FineTerm, MeanCues
-from binloc.core.models.head import LEVEL_CENTRES_HZ, searched
+from binloc.core.models.cones import cone_of
+from binloc.core.models.fine import ALPHA_BANDS, FineTerm, MeanCues
+from binloc.core.models.head import LEVEL_CENTRES_HZ, band_means, searched
 from binloc.core.space.directions import unit, wrap_deg
 from binloc.core.space.lattice import rowwise_product
-from binloc.core.space.region import Region, nearest_deg
+from binloc.core.space.region import Region
 
 # Bands widen from about 150 to 350 Hz, which resolves the shoulder's echo and the pinna's notches.
 BANDS = 32
@@ -27,7 +28,7 @@ COARSE_DEG = 10.0
 # Rival explanations are tried on rows of the lattice about this far apart.
 _RIVAL_ROWS_DEG = 16.0
 # Mirroring negates the ILD, the sine of the IPD and y, among a direction's inputs.
-MIRROR = np.r_[np.repeat([-1, 1, -1, 1, 1], BANDS), 1, -1, 1, 1].astype(np.float32)
+MIRROR = np.r_[np.repeat([-1, 1, -1, 1, 1], BANDS), 1, -1, 1, np.ones(ALPHA_BANDS)].astype(np.float32)
 _INVERT = np.array([1, 1, -1, -1], np.float32)[:, None]
 
 
@@ -37,10 +38,12 @@ class WindowInputs(NamedTuple):
     inputs: np.ndarray  # (N, inputs) for the encoder
     cues: np.ndarray  # (N, 5 * BANDS) to compare with the first inputs of each direction
     mirrored: np.ndarray  # (N,)
+    best: np.ndarray  # (N,) the index among the directions of the one whose cues fit best
+    cone: np.ndarray  # (N,) the index of its cone of confusion
 
 
 class ScorerInputs:
-    """For one head, the region and the directions (N, 3) that it was trained on, and one whitening.
+    """For one head, the region that it was trained on, and one whitening.
 
     That has `background_share` of a `background` (4, bins) in it.
     """
@@ -49,7 +52,6 @@ class ScorerInputs:
         self,
         fine: FineTerm,
         region: Region,
-        takes: np.ndarray,
         background_share: float,
         background: np.ndarray | None,
     ) -> None:
@@ -67,19 +69,7 @@ class ScorerInputs:
         self._across = _interpolation(lattice.azimuth.nodes_deg, self._azimuths)
         self._up = _interpolation(lattice.elevation.nodes_deg, self._elevations)
         doa = unit(self._azimuths, self._elevations[:, None]).reshape(-1, 3)
-        coefficients, levels_db = head.expect(doa)
-        expected = self._aligned(coefficients @ (head.basis @ self._averages[0]), np.ones((len(doa), BANDS)))
-        levels = (
-            levels_db
-            / 10
-            @ np.array(
-                [np.interp(self._band_hz, LEVEL_CENTRES_HZ, row) for row in np.eye(len(LEVEL_CENTRES_HZ))]
-            )
-        )
-        # (directions, inputs): the expected cues, the direction itself, and how far it is from any take.
-        self.directions = np.column_stack(
-            [expected.reshape(len(doa), -1), levels, levels, doa, np.log1p(nearest_deg(doa, takes) / 10)]
-        ).astype(np.float32)
+        self.directions = self.described(doa)
 
         stride = round(_RIVAL_ROWS_DEG / np.diff(lattice.elevation.nodes_deg).max(initial=1))
         rows = lattice.centres.reshape(lattice.shape)[min(stride, lattice.shape[0]) // 2 :: stride]
@@ -91,10 +81,24 @@ class ScorerInputs:
         self._about_head = np.r_[
             np.log(head.cue_error + 1e-3).clip(max=1) @ self._averages[1],
             lean @ self._averages[1],
-            [region.is_arc, region.all_round, head.is_head, levels.std(), np.log(1e3 * itd_s + 0.1)],
-            [self.directions[:, -1].mean(), np.log(hertz[1] - hertz[0]), np.log(settings.hop_s)],
+            [region.is_arc, region.all_round, head.is_head, np.log(1e3 * itd_s + 0.1)],
+            self.directions[:, 3 * BANDS : 4 * BANDS].std(),
+            [self.directions[:, -ALPHA_BANDS:].mean(), np.log(hertz[1] - hertz[0]), np.log(settings.hop_s)],
             [background_share, background_share > 0],
         ]
+
+    def described(self, doa: np.ndarray) -> np.ndarray:
+        """(N, inputs): the cues and levels expected from each direction, itself, and GLLiM's noise there."""
+        head, (narrow, wide) = self._fine.head, self._averages
+        at_knots, levels_db = head.expect(doa)
+        expected = self._aligned(at_knots @ (head.basis @ narrow), np.ones((len(doa), BANDS)))
+        to_bands = [np.interp(self._band_hz, LEVEL_CENTRES_HZ, row) for row in np.eye(len(LEVEL_CENTRES_HZ))]
+        levels = levels_db / 10 @ np.array(to_bands)
+        shares = band_means(wide.T, head.knots).T * (len(wide) / head.knots)
+        error = np.log10(head.squared_error(doa).clip(1e-3, 3)) @ shares
+        return np.column_stack([expected.reshape(len(doa), -1), levels, levels, doa, error]).astype(
+            np.float32
+        )
 
     def nearest(self, azimuth_deg: np.ndarray, elevation_deg: np.ndarray) -> np.ndarray:
         """The index among `directions` of each of these."""
@@ -125,18 +129,19 @@ class ScorerInputs:
         total = stats.total[..., bins]
         power = np.abs(np.einsum("cf,ncf->nf", fine.whitener[0, :, bins], total))
         source = np.einsum("cf,ncf->nf", self._to_power, total)
+        beside_background = np.zeros((count, 5 * ALPHA_BANDS), np.float32)
         if self._background is not None:
-            steady = np.einsum("cf,cf->f", self._to_power, self._background)
-            source -= np.outer(stats.frames * gain(total, stats.frames, self._background), steady)
+            amount = stats.frames * gain(total, stats.frames, self._background)
+            source -= np.outer(amount, np.einsum("cf,cf->f", self._to_power, self._background))
+            beside_background = self._beside(total, amount[:, None, None] * self._background, heard)
         known = stats.heard[:, bins]
         rows = [heard.kappa, known, heard.direct_share, np.abs(source), power, stats.floor[:, bins]]
         means = _in_bands([*(direct * heard.kappa[:, None]).swapaxes(0, 1), *rows], self._averages[0])
         kappa, known_band, share, source, power, floor = means[:, 3:].swapaxes(0, 1) + cues.TINY
         mean = means[:, :3] / kappa[:, None]
         aligned = self._aligned(mean, np.sqrt(kappa / kappa.max(axis=1, keepdims=True)))
-        expected = self.directions[self.nearest(*lattice.angles_deg(cell)), : 3 * BANDS].reshape(
-            aligned.shape
-        )
+        nearest = self.nearest(*lattice.angles_deg(cell))
+        expected = self.directions[nearest, : 3 * BANDS].reshape(aligned.shape)
         say = known_band + 1e-3 * (self._band_hz > 0)
         drr = _centred(np.log10(share.clip(0.05, 0.995) / (1 - share.clip(0.05, 0.995))), say)
         level = _centred(np.log10(np.maximum(source / source.max(axis=1, keepdims=True), 1e-7)), say)
@@ -156,6 +161,8 @@ class ScorerInputs:
             [
                 *(each * (self._band_hz > 0) for each in by_band),
                 *self._fit(stats, heard, mu, side),
+                beside_background,
+                self.directions[nearest, -ALPHA_BANDS:],
                 np.log(1 - around.max(axis=1, keepdims=True).clip(max=0)),
                 best * np.hstack([side**2, side, side**2]),
                 np.log(stats.frames * fine.head.settings.hop_s + 0.01)[:, None],
@@ -163,7 +170,23 @@ class ScorerInputs:
             ],
             dtype=np.float32,
         )
-        return WindowInputs(inputs, np.hstack(compared, dtype=np.float32), mirrored)
+        return WindowInputs(inputs, np.hstack(compared, dtype=np.float32), mirrored, nearest, cone_of(best))
+
+    def _beside(self, total: np.ndarray, background: np.ndarray, heard: MeanCues) -> np.ndarray:
+        """How windows differ from the background (N, 4, usable bins) in them, in power and in direction."""
+        whitener = self._fine.whitener[..., self._fine.bins]
+        whole, steady = (np.einsum("ijf,njf->nif", whitener, each) for each in (total, background))
+        power, steady_power = np.abs(whole[:, 0]) + cues.TINY, np.abs(steady[:, 0]) + cues.TINY
+        its_cue = (steady[:, 1:] / steady_power[:, None]).clip(-1, 1)
+        rest = ((whole - steady)[:, 1:] / power[:, None]).clip(-1, 1)
+        rows = [
+            (np.log(power) - np.log(steady_power)).clip(-3, 6),
+            cues.length(its_cue),
+            cues.agreement(heard.y, its_cue) * heard.direct_share,
+            cues.length(rest),
+            cues.agreement(rest, its_cue),
+        ]
+        return _in_bands(rows, self._averages[1]).reshape(len(total), -1)
 
     def _fit(self, stats: CueStats, heard: MeanCues, mu: np.ndarray, side: np.ndarray) -> list[np.ndarray]:
         """How the best cues, mu, fit beside their rivals: a second source, and each fault of a channel."""

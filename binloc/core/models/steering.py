@@ -54,11 +54,11 @@ class SteeringTable:
 
     def at(self, doa: np.ndarray) -> np.ndarray:
         """The cues (N, 3, columns) expected from any directions (N, 3)."""
-        coefficients = self._head.expect(doa)[0]
+        at_knots = self._head.expect(doa)[0]
         expected = np.empty((len(doa), 3, self._columns), np.float32)
         for start in range(0, len(doa), _BLOCK_NODES):
             block = slice(start, start + _BLOCK_NODES)
-            expected[block] = self._expand(coefficients[block], doa[block])
+            expected[block] = self._expand(at_knots[block], doa[block])
         return expected
 
     @cached_property
@@ -90,7 +90,7 @@ class SteeringTable:
         """The cues as (nodes, 3 * columns)."""
         return self.cues.reshape(len(self.cues), -1)
 
-    def _expand(self, coefficients: np.ndarray, doa: np.ndarray) -> np.ndarray:
-        aligned = (coefficients.reshape(-1, len(self._basis)) @ self._basis).reshape(len(doa), 3, -1)
+    def _expand(self, at_knots: np.ndarray, doa: np.ndarray) -> np.ndarray:
+        aligned = (at_knots.reshape(-1, len(self._basis)) @ self._basis).reshape(len(doa), 3, -1)
         raw = cues.delayed(cues.rescale(aligned), self._head.itd_s(doa), self._hertz)
         return cues.rescale(np.einsum("ijf,njf->nif", self._boost[:, 1:], raw) + self._boost[:, 0])

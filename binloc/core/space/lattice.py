@@ -50,6 +50,7 @@ class Lattice:
     """Cells in rows of elevation and columns of azimuth, with a node in the middle of each."""
 
     def __init__(self, region: Region, step_deg: float) -> None:
+        self.step_deg = step_deg
         self.elevation = Axis.tiling(region.elevation_low, region.elevation_high, step_deg)
         self.azimuth = Axis.tiling(region.azimuth_low, region.azimuth_high, step_deg)
         self.nodes = unit(self.azimuth.nodes_deg, self.elevation.nodes_deg[:, None]).reshape(-1, 3)

@@ -1,6 +1,7 @@
 """Which way a head faces in a room, and how that changes with time."""
 
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,6 +14,13 @@ def head_axes(yaw_deg: ArrayLike, pitch_deg: ArrayLike = 0.0, roll_deg: ArrayLik
     ahead = np.array([cp * cy, cp * sy, sp])
     left, up = np.array([-sy, cy, 0 * sy]), np.array([-sp * cy, -sp * sy, cp])
     return np.moveaxis(np.array([ahead, cr * left + sr * up, cr * up - sr * left]), (0, 1), (-2, -1))
+
+
+class Motion(Protocol):
+    """A head's pose over time, as far as it is known yet."""
+
+    def at(self, time_s: ArrayLike) -> np.ndarray:
+        """Yaw, pitch and roll (..., 3) at these times."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from binloc.core.space.directions import angles, unit, wrap_deg
+from binloc.core.space.directions import angles, arc_deg, unit, wrap_deg
 
 # Elevations that differ by less than this lie on one arc.
 FLAT_DEG = 2.0
@@ -66,6 +66,11 @@ class Region(NamedTuple):
         return self.azimuth_high - self.azimuth_low >= 360
 
     @property
+    def turned(self) -> "Region":
+        """What it covers once a head has turned all the way round."""
+        return self._replace(azimuth_low=-180.0, azimuth_high=180.0)
+
+    @property
     def size(self) -> float:
         """Degrees along an arc, or else square degrees of azimuth and elevation."""
         return max(self.azimuth_high - self.azimuth_low, 1) * max(self.elevation_high - self.elevation_low, 1)
@@ -78,6 +83,10 @@ class Region(NamedTuple):
     def elevation_beyond(self, elevation_deg: np.ndarray) -> np.ndarray:
         """Degrees of elevation outside the range; zero or less within it."""
         return np.maximum(self.elevation_low - elevation_deg, elevation_deg - self.elevation_high)
+
+    def beyond_deg(self, doa: np.ndarray) -> np.ndarray:
+        """Degrees from directions (..., 3) to the region; zero within it."""
+        return arc_deg(doa, self.clamp(doa))
 
     def overlaps(self, other: "Region") -> bool:
         azimuths = any(

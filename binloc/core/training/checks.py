@@ -115,9 +115,7 @@ def misfits(
 
     judge = fitter.on(seen.select(np.setdiff1d(np.arange(len(doubt)), suspects)))
     head, accused = judge.fit(components), seen.select(suspects)
-    heard = posteriors(
-        AlignedLikelihood(Views(head, judge.region, judge.sites.doa), scorer), stats[suspects]
-    ).doa
+    heard = posteriors(AlignedLikelihood(Views(head, judge.region), scorer), stats[suspects]).doa
     there, here = (
         _error(judge, accused._replace(doa=doa), head.aligned_cues(doa)) for doa in (heard, accused.doa)
     )

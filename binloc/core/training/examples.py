@@ -16,6 +16,8 @@ HALF_TRUSTED_VARIANCE = 0.1
 _FILL_REACH_BINS, _FILL_NEIGHBOURS, _NEIGHBOUR_SHARE = 3, 4, 0.02
 # A cue also has this variance over its weight, so that bins with next to none are not trusted.
 _FAINT_VARIANCE = 0.1
+# A room ripples the cues over frequency. They are averaged this far each way, for each unit of RMS ripple.
+SMOOTHING_HZ = 200.0
 # The size of the cone at an ear, against that of the median plane.
 _EAR_CONE = 0.1
 # Levels further than this under a take's loudest band were not heard.
@@ -59,12 +61,31 @@ def examples(stats: CueStats, doa: np.ndarray, diffuse: np.ndarray, settings: Se
     )
     trust = 1 / (1 + (scatter / length**2 / HALF_TRUSTED_VARIANCE).clip(max=1e9) ** 2)
 
-    power = np.einsum("cf,ncf->nf", whitener[0], stats.total[..., bins]) @ level_bands(hertz)
-    levels = 10 * np.log10(
-        np.maximum(power, _LEVEL_RANGE * np.abs(power).max(axis=1, keepdims=True) + cues.TINY)
-    )
-    levels -= levels.mean(axis=1, keepdims=True)
-    return Examples(doa, direct, trust, itd.measure(direct, trust, hertz), levels)
+    itd_s, total = itd.measure(direct, trust, hertz), stats.total[..., bins]
+    ripple = _ripple(cues.delayed(direct, -itd_s, hertz), trust)
+    if reach := int(SMOOTHING_HZ * ripple / (hertz[1] - hertz[0])):
+        direct = cues.direct_cues(whitener, _smoothed(stats.weighted[..., bins], itd_s, hertz, reach))
+        total = _smoothed(total, itd_s, hertz, reach)
+
+    # Whitened, diffuse sound has no direction, so the length of the rest is the direct sound's power.
+    power = cues.length(np.einsum("ijf,njf->nif", whitener[1:], total)) @ level_bands(hertz)
+    levels = 10 * np.log10(np.maximum(power, _LEVEL_RANGE * power.max(axis=1, keepdims=True) + cues.TINY))
+    return Examples(doa, direct, trust, itd_s, levels - levels.mean(axis=1, keepdims=True))
+
+
+def _ripple(aligned_cues: np.ndarray, trust: np.ndarray) -> float:
+    """The usual take's RMS noise, from bins two apart: a head's cues are smooth, and nearer bins overlap."""
+    step, weights = aligned_cues[..., 2:] - aligned_cues[..., :-2], trust[:, 2:] * trust[:, :-2] + 1e-9
+    return float(np.sqrt(np.median(np.average(cues.agreement(step, step), 1, weights)) / 2))
+
+
+def _smoothed(covariances: np.ndarray, itd_s: np.ndarray, hertz: np.ndarray, reach: int) -> np.ndarray:
+    """Averaged along each take's own delay, so that the direct sound adds up and the echoes turn diffuse."""
+    stokes = cues.STOKES @ covariances
+    stokes[:, 1:] = cues.delayed(stokes[:, 1:], -itd_s, hertz)
+    stokes = cues.smooth(stokes, reach)
+    stokes[:, 1:] = cues.delayed(stokes[:, 1:], itd_s, hertz)
+    return cues.FROM_STOKES @ stokes
 
 
 def aligned(seen: Examples, itd_model: np.ndarray, frequencies_hz: np.ndarray) -> np.ndarray:

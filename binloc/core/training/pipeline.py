@@ -16,6 +16,7 @@ from binloc.core.training import checks
 from binloc.core.training.checks import Misfit
 from binloc.core.training.examples import diffuse_field, examples
 from binloc.core.training.fit import HeadFitter
+from binloc.core.training.population import Population
 from binloc.core.training.validation import aligned_choices, validated
 from binloc.errors import BinlocError
 
@@ -51,6 +52,7 @@ def train(
     components: int | None = None,
     seed: int = 0,
     from_responses: bool = False,
+    population: Population | None = None,
 ) -> Training:
     """Train on the statistics of N takes with their directions (N, 3). By default K is cross-validated."""
     diffuse = diffuse_field(stats, doa)
@@ -81,7 +83,7 @@ def train(
         _check_enough(doa[kept], len(doa) - len(kept))
         fitter = HeadFitter(seen.select(kept), diffuse, settings, Region.spanning(doa[kept]))
 
-    model = validated(fitter, seen.select(kept), stats[kept], method, components, seed, scorer)
+    model = validated(fitter, seen.select(kept), stats[kept], method, components, seed, scorer, population)
     return Training(
         model,
         np.flatnonzero(~sounding).tolist(),

@@ -20,6 +20,7 @@ from binloc.core.space.directions import arc_deg, lateral_deg, same_cone
 from binloc.core.space.region import Region
 from binloc.core.training.examples import Examples
 from binloc.core.training.fit import HeadFitter
+from binloc.core.training.population import Population
 from binloc.errors import BinlocError
 from binloc.gllim import Gllim
 
@@ -31,6 +32,8 @@ MOST_COMPONENTS = 600
 # The numbers of components that are tried, per direction. The aligned method fits kriged points, so it
 # can have more components than takes.
 ALIGNED_PER_DIRECTION, CLASSIC_PER_DIRECTION = (0.5, 1, 2, 4), (0, 1 / 48, 1 / 24, 1 / 12, 1 / 6, 1 / 3)
+# The population's components are about this far apart.
+POPULATION_DEG = 18.0
 # The fewest components whose held-out loss is within this of the best are taken.
 LOSS_TOLERANCE = 1.02
 # The aligned posterior knows its rare large errors, and needs blur only for the usual small ones. Nine in
@@ -53,11 +56,13 @@ def validated(
     components: int | None,
     seed: int,
     scorer: Scorer,
+    population: Population | None,
 ) -> Model:
     """A model of all the takes, if those held out in turn show that it does better than chance."""
     doa, region, settings = seen.doa, fitter.region, fitter.settings
-    folds = _folds(doa, region, np.random.default_rng(seed))
+    folds = held_out_folds(doa, region, np.random.default_rng(seed))
     if method == "aligned":
+        fitter = best_start(fitter, seen, folds, population)
         chosen, likelihoods = _validate_aligned(fitter, seen, folds, components, scorer)
         head = fitter.fit(chosen)
         mixture = head.gllim
@@ -71,10 +76,38 @@ def validated(
     ]
     model_error_deg, scores = _calibrate(held_out, truth, head is not None)
     _check_skill(scores, doa)
-    return Model(method, settings, mixture, head, doa, region, model_error_deg, scores)
+    return Model(
+        method,
+        settings,
+        mixture,
+        head,
+        doa,
+        region,
+        model_error_deg,
+        scores,
+        from_population=bool(fitter.population),
+    )
 
 
-def _folds(doa: np.ndarray, region: Region, rng: np.random.Generator) -> list[np.ndarray]:
+def best_start(
+    fitter: HeadFitter, seen: Examples, folds: list[np.ndarray], population: Population | None
+) -> HeadFitter:
+    """The fitter, or one that starts from the population if that predicts held-out cues better."""
+    if population is None or not fitter.is_head:
+        return fitter
+    rival = HeadFitter(seen, fitter.diffuse, fitter.settings, fitter.region, population)
+
+    def loss(each: HeadFitter) -> float:
+        return sum(each.on(seen.select(~fold)).held_out_loss(seen.select(fold)) for fold in _deciding(folds))
+
+    return min(fitter, rival, key=loss)
+
+
+def _deciding(folds: list[np.ndarray]) -> list[np.ndarray]:
+    return folds[: 1 + int(np.searchsorted(np.cumsum(np.sum(folds, axis=1)), ENOUGH_TO_CHOOSE))]
+
+
+def held_out_folds(doa: np.ndarray, region: Region, rng: np.random.Generator) -> list[np.ndarray]:
     """Masks of directions (N, 3) to hold out in turn. Repeats go together, and an arc keeps its ends."""
     if not region.is_arc:
         # A head is nearly symmetric, so a take's mirror image would give it away.
@@ -94,9 +127,12 @@ def _folds(doa: np.ndarray, region: Region, rng: np.random.Generator) -> list[np
 
 def aligned_choices(fitter: HeadFitter) -> list[int]:
     # The components also cover the margins that are searched.
-    count = len(fitter.sites.doa) * searched(fitter.region).size / fitter.region.size
+    region = searched(fitter.region)
+    count = len(fitter.sites.doa) * region.size / fitter.region.size
+    # However few the takes, the population's detail is kept.
+    fewest = 4 if fitter.population is None else max(4, region.size / POPULATION_DEG ** (2 - region.is_arc))
     return sorted(
-        {2 * int(np.clip(share * count, 4, MOST_COMPONENTS) / 2) for share in ALIGNED_PER_DIRECTION}
+        {2 * int(np.clip(share * count, fewest, MOST_COMPONENTS) / 2) for share in ALIGNED_PER_DIRECTION}
     )
 
 
@@ -112,7 +148,7 @@ def _validate_aligned(
     choices = [components] if components else aligned_choices(fitter)
     fitters = [fitter.on(seen.select(~fold)) for fold in folds]
     head_of = cache(lambda fold, count: fitters[fold].fit(count))
-    deciding = folds[: 1 + int(np.searchsorted(np.cumsum(np.sum(folds, axis=1)), ENOUGH_TO_CHOOSE))]
+    deciding = _deciding(folds)
 
     def loss(count: int) -> float:
         # A source in use lies halfway between a direction held out and one trained on, so both count.
@@ -124,8 +160,7 @@ def _validate_aligned(
 
     chosen = _fewest(choices, loss)
     return chosen, [
-        AlignedLikelihood(Views(head_of(n, chosen), fitter.region, seen.doa[~fold]), scorer)
-        for n, fold in enumerate(folds)
+        AlignedLikelihood(Views(head_of(n, chosen), fitter.region), scorer) for n in range(len(folds))
     ]
 
 

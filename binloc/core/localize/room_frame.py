@@ -1,0 +1,129 @@
+"""The likelihood of a direction in the room, from pieces of sound that a head heard in different poses.
+
+    log p(pieces | doa) = sum_n p_n log p(piece n | R_n doa) / (1 + rho (sum_n p_n - 1))
+
+R_n turns the room's frame into the head's, and p_n is the probability that the piece holds a source.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy.ndimage import map_coordinates
+
+from binloc.core.answers.grid import OUTSIDE_NATS, GridLikelihood, LatticeGrid
+from binloc.core.features.stats import CueStats
+from binloc.core.localize.pieces import Pieces, axes_of
+from binloc.core.localize.talkers import Turning
+from binloc.core.models.aligned import AlignedLikelihood
+from binloc.core.models.head import searched
+from binloc.core.models.likelihood import Detection
+from binloc.core.space.directions import angles, wrap_deg
+from binloc.core.space.lattice import Lattice
+from binloc.core.space.region import Region
+
+# rho: a head's and a room's errors are much alike from piece to piece, so they do not average out.
+CORRELATION = 0.22
+# A log may lag the sound by this much, which turns an answer by that time's worth of the head's motion.
+LAG_S = 0.06
+# Past the region trained on, the prior falls over about this distance: a step could not be interpolated.
+EDGE_DEG = 6.0
+_BATCH = 64
+
+
+class Turned(NamedTuple):
+    """What the pieces of one window say together."""
+
+    values: np.ndarray  # (signs, nodes) the log likelihood, with yaw times each sign
+    error_deg: float  # to add to the radius
+    slip_deg: float  # the part of that which a lagging log would cause
+    # The means over the pieces of the probability of a source, and of what `Detection` holds.
+    source: float
+    several: float
+    outside: float
+    moving: float
+    sweep_deg: float
+
+
+class RoomFrame:
+    """A model's directions all round the room, of which only the `allowed` may hold a source."""
+
+    def __init__(self, model: AlignedLikelihood, allowed: Region | None) -> None:
+        self._model, self._own, self._trained = model, model.grid.lattice, model.views.region
+        self._allowed, lattice = allowed, Lattice(searched(self._trained).turned, self._own.step_deg)
+        prior = model.views.head.log_prior(lattice.nodes)
+        self.grid = LatticeGrid(lattice, prior, self._trained.turned, allowed)
+
+    def heard(self, pieces: Pieces, divided: bool = False, signs: Sequence[int] = (1,)) -> Turned:
+        """For pieces that hold one source, or its `divided` share of them."""
+        each, axes = list(pieces.values()), np.stack([axes_of(pieces, sign) for sign in signs], axis=1)
+        fit, prior = np.zeros((2, len(signs), len(self.grid.nodes)), np.float32)
+        presence, means = [], []
+        for start in range(0, len(each), _BATCH):
+            stats = CueStats.stack([piece.stats for piece in each[start : start + _BATCH]])
+            likelihood, found = self._model.log_likelihood(stats, divided)
+            source = _presence(found, stats, divided)
+            for p, values, turned in zip(source.tolist(), likelihood.values, axes[start:], strict=False):
+                places, beyond_deg = self._places(self.grid.nodes @ turned.mT)
+                fit += p * self._interpolated(values - values.max(), places)
+                prior -= p * OUTSIDE_NATS * np.tanh((beyond_deg / EDGE_DEG) ** 2)
+            presence.append(source)
+            means.append(np.column_stack([likelihood.model_error_deg, source, *found[1:-1]]))
+        p = np.concatenate(presence)
+        say = p * [piece.stats.heard.sum() + 1e-9 for piece in each]
+        error_deg, *verdicts = np.average(np.concatenate(means).clip(-1e3), axis=0, weights=say)
+        speed_deg = np.average([piece.mean_motion()[1] for piece in each], axis=0, weights=say)
+        values = fit / (1 + CORRELATION * (p.sum() - 1) if p.sum() > 1 else p.sum()) + prior / p.sum()
+        slip_deg = LAG_S * float(np.linalg.norm(speed_deg))
+        return Turned(values.astype(np.float32), np.hypot(error_deg, slip_deg), slip_deg, *verdicts)
+
+    def likelihood(self, windows: Sequence[Turned]) -> GridLikelihood:
+        values = np.array([each.values[0] for each in windows])
+        return GridLikelihood(
+            values, np.full_like(values, np.inf), np.array([each.error_deg for each in windows])
+        )
+
+    def turning(self, pieces: Pieces) -> tuple[Turning, np.ndarray]:
+        """For a search among the model's nodes in the pose that heard most; and which cells are allowed."""
+        pieces = dict(sorted(pieces.items()))
+        axes, own = axes_of(pieces), self._own
+        in_room = own.nodes @ axes[np.argmax([piece.stats.weight.sum() for piece in pieces.values()])]
+        row, column = np.rint(self._places(in_room @ axes.mT)[0]).astype(int)
+        beyond_deg = (self._allowed or Region()).beyond_deg(in_room[own.centres])
+        turning = Turning(np.array(list(pieces)), row * len(own.azimuth.nodes_deg) + column)
+        return turning, beyond_deg <= beyond_deg.min() + own.step_deg
+
+    def reversal_nats(self, pieces: Pieces) -> float | None:
+        """How much likelier the source is if yaw grows the other way; None without one."""
+        heard = self.heard(pieces, signs=(1, -1))
+        straight, reversed_ = np.logaddexp.reduce(heard.values[:, self.grid.lattice.centres], axis=1)
+        return float(reversed_ - straight) if heard.source > 0.5 and heard.several < 0 else None
+
+    def _places(self, doa: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Rows and columns (2, ...) among the model's nodes, and degrees beyond its azimuths.
+
+        Where the model does not reach, a direction on the same cone of confusion stands in.
+        """
+        trained, up, across = self._trained, self._own.elevation.nodes_deg, self._own.azimuth.nodes_deg
+        azimuth, elevation = angles(doa)
+        if trained.is_arc:
+            lateral = np.degrees(np.arcsin(np.clip(doa[..., 1] / np.cos(np.radians(up[0])), -1, 1)))
+            azimuth = np.where(doa[..., 0] < 0, 180 - lateral, lateral)
+        beyond_deg = np.maximum(trained.azimuth_beyond(azimuth), 0)
+        azimuth = np.where(searched(trained).azimuth_beyond(azimuth) > 0, 180 - azimuth, azimuth)
+        middle = across.mean()
+        places = [np.interp(elevation, up, np.arange(len(up)))]
+        places.append(np.interp(middle + wrap_deg(azimuth - middle), across, np.arange(len(across))))
+        return np.array(places), beyond_deg
+
+    def _interpolated(self, values: np.ndarray, places: np.ndarray) -> np.ndarray:
+        rows = values.reshape(len(self._own.elevation.nodes_deg), -1)
+        return map_coordinates(rows, places, mode="mirror")
+
+
+def _presence(found: Detection, stats: CueStats, divided: bool) -> np.ndarray:
+    """Never quite 0, so that a window has an answer if only its pieces together show a source."""
+    heard = stats.weight.sum(axis=1)
+    # The scorer does not judge whether a talker's share of a window holds one.
+    source = heard / (heard + heard.mean() / 4 + 1e-9) if divided else np.exp(found.classes[:, 0])
+    return source + 1e-3
