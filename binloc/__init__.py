@@ -19,6 +19,7 @@ _HOMES = {
     "train": "steps.train",
     "locate": "steps.locate",
     "Localizer": "steps.locate",
+    "Stream": "steps.stream",
     "evaluate": "steps.evaluate",
     "evaluate_answers": "steps.answers",
     "evaluate_turns": "steps.turn_scores",
@@ -91,6 +92,7 @@ if TYPE_CHECKING:
     from binloc.steps.render import render_scene as render_scene
     from binloc.steps.render import render_scene_file as render_scene_file
     from binloc.steps.separate import separate as separate
+    from binloc.steps.stream import Stream as Stream
     from binloc.steps.train import train as train
     from binloc.steps.turn_scores import evaluate_turns as evaluate_turns
 

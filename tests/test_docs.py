@@ -6,12 +6,21 @@ import re
 import shlex
 import subprocess
 import sys
+from contextlib import contextmanager
 from pathlib import Path
+from types import SimpleNamespace
 
 import click
+import numpy as np
 import pytest
+import soundfile
+import soxr
+from conftest import SPEECH
 
 from binloc.cli.main import COMMANDS, group
+from binloc.core.simulation.responses import convolve
+from binloc.core.simulation.room import Listener
+from binloc.core.space.directions import unit
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -22,8 +31,8 @@ WALKS = [
     ("docs/locate.md",),
     ("docs/gllim.md",),
     ("docs/render.md",),
-    ("docs/pose.md",),
     ("docs/diarize.md",),
+    ("docs/pose.md", "docs/robots.md"),
 ]
 
 
@@ -59,6 +68,27 @@ def test_the_examples_run(walk, tmp_path):
             numbers = ([float(cell) for cell in each.split(",")[1:-1]] for each in (row, real_row))
             assert next(numbers) == pytest.approx(next(numbers), abs=1)
     assert ran
+
+
+def test_the_robot_s_callback_turns_toward_the_talker_and_not_the_fan(kemar, monkeypatch):
+    listener, rng = Listener(kemar.resampled(48000)), np.random.default_rng(0)
+    talk = soxr.resample(soundfile.read(SPEECH, dtype="float32")[0], 16000, 48000)[: 4 * 48000]
+    fan = convolve(rng.normal(0, talk.std() / 3, 6 * 48000), listener.brir(None, unit(-100, -30))).T
+    robot = SimpleNamespace(yaw_deg=0.0, target_deg=0.0)
+    robot.turn_to = lambda azimuth_deg: setattr(robot, "target_deg", azimuth_deg)
+
+    @contextmanager
+    def microphones(samplerate, channels, blocksize, callback):
+        for end in range(2 * blocksize, len(talk), blocksize):
+            robot.yaw_deg += np.clip(robot.target_deg - robot.yaw_deg, -1, 1)
+            ears = convolve(talk[end - 2 * blocksize : end], listener.brir(None, unit(60 - robot.yaw_deg)))
+            callback(ears.T[blocksize : 2 * blocksize] + fan[end : end + blocksize], blocksize, None, None)
+        yield
+
+    monkeypatch.setitem(sys.modules, "sounddevice", SimpleNamespace(InputStream=microphones, sleep=id))
+    exec(blocks(ROOT / "docs/robots.md", "python")[0], names := {})
+    names["listen"](robot, 4, fan=(fan[-96000:], 48000))
+    assert robot.yaw_deg == pytest.approx(60, abs=8)
 
 
 def command_lines(text):

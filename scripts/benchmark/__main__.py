@@ -37,6 +37,7 @@ def main() -> None:
         "many": scaling.many_files,
         "memory": scaling.long_files,
         "live": live.latency,
+        "blocks": live.blocks,
     }
     needs = {"peers": "pyroomacoustics", "gllim": "xllim", "train": "xllim"}
 

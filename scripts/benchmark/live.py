@@ -1,4 +1,4 @@
-"""How long a row takes to appear, when sound arrives on a pipe at the pace of a sound card."""
+"""How long a row takes to appear, when sound arrives on a pipe at the pace of a sound card; and a block."""
 
 import csv
 import subprocess
@@ -7,18 +7,22 @@ import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from statistics import median
-from typing import IO, get_args
+from statistics import mean, median
+from typing import IO, cast, get_args
 
+import numpy as np
 import soundfile
 from costs import BINLOC
 from markdown_report import Row, Table
 from material import Coverage, Material
 
+import binloc
+
 _PERIOD_S = 0.01
 _FRAME_BYTES = 4
 # Start-up is measured elsewhere, so the sound waits for it.
 _START_UP_S = 1
+_BLOCK, _BLOCK_RATE_HZ = 1024, 48000
 
 
 def latency(material: Material) -> Table:
@@ -34,6 +38,37 @@ def latency(material: Material) -> Table:
         f"with sound written every {1000 * _PERIOD_S:g} ms."
     )
     return Table(caption, ("kHz", "model", "median ms", "worst ms"), rows())
+
+
+def blocks(material: Material) -> Table:
+    def rows() -> Iterator[Row]:
+        recording = material.recording("pair", material.sizes.live_s, _BLOCK_RATE_HZ)
+        samples = soundfile.read(recording, dtype="float32")[0]
+        for coverage, sources, turns in (
+            ("arc", 1, False),
+            ("sphere", 1, False),
+            ("sphere", 2, False),
+            ("sphere", 2, True),
+        ):
+            model = material.model(cast(Coverage, coverage))
+            stream, shares = (
+                binloc.Stream(model, _BLOCK_RATE_HZ, window_s=0.25, track=True, sources=sources),
+                [],
+            )
+            for start in range(0, len(samples), _BLOCK):
+                began = time.perf_counter()
+                stream.push(samples[start : start + _BLOCK], yaw_deg=0.0 if turns else None)
+                shares.append((time.perf_counter() - began) * _BLOCK_RATE_HZ / _BLOCK)
+            yield (
+                coverage,
+                sources,
+                "yes" if turns else "no",
+                *(100 * np.quantile(shares, [0.5, 0.99])).tolist(),
+                100 * mean(shares),
+            )
+
+    caption = f"`Stream.push`, tracking in 0.25 s windows: % of the time of {_BLOCK} samples at 48 kHz."
+    return Table(caption, ("model", "talkers", "pose", "median", "99th percentile", "mean"), rows())
 
 
 def _delays_s(recording: Path, model: Path) -> list[float]:
