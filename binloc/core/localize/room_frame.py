@@ -5,7 +5,8 @@
 R_n turns the room's frame into the head's, and p_n is the probability that the piece holds a source.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -13,11 +14,11 @@ from scipy.ndimage import map_coordinates
 
 from binloc.core.answers.grid import OUTSIDE_NATS, GridLikelihood, LatticeGrid
 from binloc.core.features.stats import CueStats
+from binloc.core.localize.observation import LEAST_PRESENCE
 from binloc.core.localize.pieces import Pieces, axes_of
 from binloc.core.localize.talkers import Turning
 from binloc.core.models.aligned import AlignedLikelihood
 from binloc.core.models.head import searched
-from binloc.core.models.likelihood import Detection
 from binloc.core.space.directions import angles, wrap_deg
 from binloc.core.space.lattice import Lattice
 from binloc.core.space.region import Region
@@ -28,6 +29,8 @@ CORRELATION = 0.22
 LAG_S = 0.06
 # Past the region trained on, the prior falls over about this distance: a step could not be interpolated.
 EDGE_DEG = 6.0
+# A talker is as likely as not to be in a piece if this share of its bins was heard.
+HALF_PRESENT = 0.05
 _BATCH = 64
 
 
@@ -54,28 +57,45 @@ class RoomFrame:
         prior = model.views.head.log_prior(lattice.nodes)
         self.grid = LatticeGrid(lattice, prior, self._trained.turned, allowed)
 
-    def heard(self, pieces: Pieces, divided: bool = False, signs: Sequence[int] = (1,)) -> Turned:
-        """For pieces that hold one source, or its `divided` share of them."""
-        each, axes = list(pieces.values()), np.stack([axes_of(pieces, sign) for sign in signs], axis=1)
-        fit, prior = np.zeros((2, len(signs), len(self.grid.nodes)), np.float32)
-        presence, means = [], []
+    def heard(
+        self, windows: Sequence[Pieces], divided: bool = False, signs: Sequence[int] = (1,)
+    ) -> list[Turned]:
+        """For windows that hold one source each, or its `divided` share of them."""
+        scored = self._scored([piece.stats for pieces in windows for piece in pieces.values()], divided)
+        return [self._added(pieces, islice(scored, len(pieces)), signs) for pieces in windows]
+
+    def _scored(self, each: Sequence[CueStats], divided: bool) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Each piece's log likelihood in the head's frame, and its error and verdicts in `Turned`'s order."""
         for start in range(0, len(each), _BATCH):
-            stats = CueStats.stack([piece.stats for piece in each[start : start + _BATCH]])
+            stats = CueStats.stack(each[start : start + _BATCH])
             likelihood, found = self._model.log_likelihood(stats, divided)
-            source = _presence(found, stats, divided)
-            for p, values, turned in zip(source.tolist(), likelihood.values, axes[start:], strict=False):
-                places, beyond_deg = self._places(self.grid.nodes @ turned.mT)
-                fit += p * self._interpolated(values - values.max(), places)
-                prior -= p * OUTSIDE_NATS * np.tanh((beyond_deg / EDGE_DEG) ** 2)
-            presence.append(source)
-            means.append(np.column_stack([likelihood.model_error_deg, source, *found[1:-1]]))
-        p = np.concatenate(presence)
-        say = p * [piece.stats.heard.sum() + 1e-9 for piece in each]
-        error_deg, *verdicts = np.average(np.concatenate(means).clip(-1e3), axis=0, weights=say)
-        speed_deg = np.average([piece.mean_motion()[1] for piece in each], axis=0, weights=say)
-        values = fit / (1 + CORRELATION * (p.sum() - 1) if p.sum() > 1 else p.sum()) + prior / p.sum()
+            heard = stats.heard.mean(axis=1)
+            # The scorer does not judge whether a talker's share of a window holds one.
+            source = heard / (heard + HALF_PRESENT) if divided else np.exp(found.classes[:, 0])
+            verdicts = np.column_stack([likelihood.model_error_deg, source, *found[1:-1]])
+            yield from zip(likelihood.values, verdicts.clip(-1e3), strict=True)
+
+    def _added(
+        self, pieces: Pieces, scored: Iterable[tuple[np.ndarray, np.ndarray]], signs: Sequence[int]
+    ) -> Turned:
+        fit, prior = np.zeros((2, len(signs), len(self.grid.nodes)), np.float32)
+        axes, verdicts = np.stack([axes_of(pieces, sign) for sign in signs], axis=1), []
+        for (values, own), turned in zip(scored, axes, strict=True):
+            places, beyond_deg = self._places(self.grid.nodes @ turned.mT)
+            fit += (own[1] + LEAST_PRESENCE) * self._interpolated(values - values.max(), places)
+            prior -= (own[1] + LEAST_PRESENCE) * OUTSIDE_NATS * np.tanh((beyond_deg / EDGE_DEG) ** 2)
+            verdicts.append(own)
+        source, heard = (
+            np.array(verdicts)[:, 1],
+            [piece.stats.heard.sum() + 1e-9 for piece in pieces.values()],
+        )
+        count, say = np.sum(source + LEAST_PRESENCE), (source + LEAST_PRESENCE) * heard
+        values = fit / min(count, 1 + CORRELATION * (count - 1)) + prior / count
+        error_deg, _, *means = np.average(verdicts, axis=0, weights=say)
+        speed_deg = np.average([piece.mean_motion()[1] for piece in pieces.values()], axis=0, weights=say)
         slip_deg = LAG_S * float(np.linalg.norm(speed_deg))
-        return Turned(values.astype(np.float32), np.hypot(error_deg, slip_deg), slip_deg, *verdicts)
+        presence = np.average(source, weights=heard)
+        return Turned(values.astype(np.float32), np.hypot(error_deg, slip_deg), slip_deg, presence, *means)
 
     def likelihood(self, windows: Sequence[Turned]) -> GridLikelihood:
         values = np.array([each.values[0] for each in windows])
@@ -95,7 +115,7 @@ class RoomFrame:
 
     def reversal_nats(self, pieces: Pieces) -> float | None:
         """How much likelier the source is if yaw grows the other way; None without one."""
-        heard = self.heard(pieces, signs=(1, -1))
+        (heard,) = self.heard([pieces], signs=(1, -1))
         straight, reversed_ = np.logaddexp.reduce(heard.values[:, self.grid.lattice.centres], axis=1)
         return float(reversed_ - straight) if heard.source > 0.5 and heard.several < 0 else None
 
@@ -119,11 +139,3 @@ class RoomFrame:
     def _interpolated(self, values: np.ndarray, places: np.ndarray) -> np.ndarray:
         rows = values.reshape(len(self._own.elevation.nodes_deg), -1)
         return map_coordinates(rows, places, mode="mirror")
-
-
-def _presence(found: Detection, stats: CueStats, divided: bool) -> np.ndarray:
-    """Never quite 0, so that a window has an answer if only its pieces together show a source."""
-    heard = stats.weight.sum(axis=1)
-    # The scorer does not judge whether a talker's share of a window holds one.
-    source = heard / (heard + heard.mean() / 4 + 1e-9) if divided else np.exp(found.classes[:, 0])
-    return source + 1e-3

@@ -57,7 +57,7 @@ def find_sources(
     present = detection.source | np.array([segment.presence > 0.5 for segment in segments])
     grid, slips_deg = model.grid, np.zeros(len(windows))
     if room is not None:
-        turned = [room.heard(segment.pieces) for segment in segments]
+        turned = room.heard([segment.pieces for segment in segments])
         *_, slips_deg, source, several, outside, moving, sweep_deg = map(np.array, zip(*turned, strict=True))
         present |= (source > 0.5) & ~detection.evident.astype(bool)
         detection = detection._replace(several=several, outside=outside, moving=moving, sweep_deg=sweep_deg)
@@ -104,7 +104,7 @@ def _talkers(
             {cell: piece.narrowed(parts[cell][n]) for cell, piece in window.pieces.items()}
             for n in range(len(members))
         ]
-        found = room.grid.posteriors(room.likelihood([room.heard(pieces, divided=True) for pieces in each]))
+        found = room.grid.posteriors(room.likelihood(room.heard(each, divided=True)))
     levels_db = own.level_db - stats.level_db + single.level_db
     return [Source(found, row, level_db) for row, level_db in enumerate(levels_db.tolist())]
 

@@ -10,6 +10,7 @@ from binloc.core.features.onsets import Weights
 from binloc.core.features.stats import CueStats
 from binloc.core.models.aligned import Views
 from binloc.core.space.directions import arc_deg, lateral_deg
+from binloc.core.space.lattice import rowwise_product
 
 # Bins of less weight are mostly noise or echo. A long window keeps only the heaviest of the rest.
 LEAST_WEIGHT, MOST_BINS = 0.7, 30_000
@@ -104,6 +105,10 @@ class Talkers:
         self._bins, self._column = bins.select(kept), column[kept]
         turning = turning or Turning(np.zeros(1, int), np.arange(len(self._table.cues))[None])
         self._pose, self._turned = np.searchsorted(turning.cells, self._bins.cell), turning.nodes
+        # Each cell's place (poses, cells) among the nodes of all poses.
+        self._cells = (turning.nodes + np.arange(len(turning.nodes))[:, None] * len(self._table.cues))[
+            :, self._table.lattice.centres
+        ]
         # Each bin's place among the columns of all poses.
         self._place = self._pose * self._columns + self._column
         concentration = CONCENTRATION * self._bins.weight / (self._bins.weight + HALF_CONCENTRATED_WEIGHT)
@@ -224,16 +229,15 @@ class Talkers:
 
     def _scores(self, weights: np.ndarray) -> np.ndarray:
         """How well each cell (rows, cells) matches the bins, under each row of weights."""
-        poses, centres = len(self._turned), self._table.lattice.centres
+        poses = len(self._turned)
         pulls = [
             [np.bincount(self._place, row * axis, poses * self._columns) for axis in self._pulls]
             for row in weights
         ]
         weighted = np.array(pulls, np.float32).reshape(len(weights), 3, poses, -1).swapaxes(1, 2) * self._say
-        by_pose = (self._table.matrix @ weighted.reshape(len(weights) * poses, -1).T).T.reshape(
-            len(weights), poses, -1
-        )
-        scores = np.take_along_axis(by_pose, self._turned[None, :, centres], axis=2).sum(axis=1)
+        by_pose = rowwise_product(weighted.reshape(len(weights) * poses, -1), self._table.matrix.T)
+        by_pose = by_pose.reshape(len(weights), -1)
+        scores = by_pose.take(self._cells, axis=1).sum(axis=1)
         return np.where(self._allowed, scores, -np.inf)
 
     def _likeness(self, nodes: list[int]) -> np.ndarray:

@@ -171,8 +171,11 @@ class Tracker:
     def drift_deg(self) -> float:
         """Degrees a second by which all tracks circle the head together, as when it turns; else 0."""
         lately = [t for t in self._tracks if t.sightings > 2 and t.unheard_s <= CROSSING_S / 2]
-        rates = np.degrees([np.cross(t.doa, t.state[3:])[2] for t in lately])
-        slowest = max(rates.min(), -rates.max()) if len(lately) > 1 else 0.0
+        if len(lately) < 2:
+            return 0.0
+        x, y, _, dx, dy, _ = np.array([track.state for track in lately]).T
+        rates = np.degrees(x * dy - y * dx)
+        slowest = max(rates.min(), -rates.max())
         return float(slowest) if slowest > PASSING_DEG else 0.0
 
     def _associate(self, sightings: Sequence[Sighting]) -> dict[int, Track]:

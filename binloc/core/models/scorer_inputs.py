@@ -256,7 +256,7 @@ class ScorerInputs:
 def _in_bands(rows: list[np.ndarray], bands: np.ndarray) -> np.ndarray:
     """Arrays (N, bins) as (N, arrays, bands)."""
     stacked = np.stack(rows, axis=1, dtype=np.float32)
-    return rowwise_product(stacked.reshape(-1, len(bands)), bands).reshape(*stacked.shape[:2], -1)
+    return stacked @ bands
 
 
 def _centred(values: np.ndarray, weights: np.ndarray) -> np.ndarray:

@@ -96,7 +96,7 @@ class Lattice:
         thinner than a step, whose height would otherwise depend on how near it happens to pass.
         """
         around = values.ravel().take((rows * values.shape[1] + self._corners[cells])[:, None] + self._around)
-        shapes = rowwise_product(around, self._taps).reshape(len(cells), 5, -1)
+        shapes = blockwise_product(around, self._taps).reshape(len(cells), 5, -1)
         slopes, bends = np.abs(shapes[:, 1:3]), np.maximum(-shapes[:, 3:], np.float32(1e-9))
         moves = np.minimum(slopes / bends, np.float32(0.5))
         gains = moves * (slopes - np.float32(0.5) * bends * moves)
@@ -105,6 +105,11 @@ class Lattice:
 
 def rowwise_product(rows: np.ndarray, matrix: np.ndarray) -> np.ndarray:
     """rows @ matrix, where a row's bits do not depend on the other rows, or on how many there are."""
+    return (np.ascontiguousarray(rows)[:, None] @ matrix)[:, 0]
+
+
+def blockwise_product(rows: np.ndarray, matrix: np.ndarray) -> np.ndarray:
+    """The same, which is quicker for hundreds of rows and slower for a few."""
     padded = np.zeros((-(-len(rows) // _BLOCK) * _BLOCK, rows.shape[1]), rows.dtype)
     padded[: len(rows)] = rows
     products = matrix.T @ padded.reshape(-1, _BLOCK, rows.shape[1]).transpose(0, 2, 1)
