@@ -62,7 +62,7 @@ def assert_turns(rows, turns):
     assert len(rows) == len(turns)
     for row, (azimuth, *times) in zip(rows, turns, strict=True):
         assert [row.start_s, row.end_s] == pytest.approx(times, abs=0.5)
-        assert abs(wrap_deg(row.azimuth_deg - azimuth)) < 15
+        assert unit(row.azimuth_deg, row.elevation_deg)[1] == pytest.approx(unit(azimuth)[1], abs=0.1)
     talkers = {(row.source, turn[0]) for row, turn in zip(rows, turns, strict=True)}
     assert sorted(number for number, _ in talkers) == list(range(1, 1 + len({turn[0] for turn in turns})))
 
@@ -103,7 +103,7 @@ def test_sounds_that_are_no_speech_are_still_separated(play, human):
     sound = play([*taps, voice(40, 6, 12)], rt60_s=None)
     assert {row.source for row in api.diarize(sound, human)} == {1}
     found = api.separate(sound, human).locations
-    assert [row.azimuth_deg for row in found] == pytest.approx([40, -50], abs=10)
+    assert [row.lateral_deg for row in found] == pytest.approx([40, -50], abs=10)
 
 
 def test_one_sentence_stays_in_a_full_sample(play, meeting, monkeypatch):
@@ -111,7 +111,7 @@ def test_one_sentence_stays_in_a_full_sample(play, meeting, monkeypatch):
     sound = np.concatenate([meeting[0], play([voice(-10, 1, 3)])[0], *[meeting[0]] * 6])
     rows = api.diarize((sound, RATE), "kemar")
     (rare,) = (row for row in rows if row.source == 4)
-    assert abs(rare.azimuth_deg + 10) < 8
+    assert abs(rare.lateral_deg + 10) < 8
     assert len(rows) == 1 + 7 * len(TURNS)
 
 
@@ -121,6 +121,11 @@ def test_seats_are_in_the_room_while_the_head_turns(play, human):
     sound = play([voice(*turn) for turn in TURNS], lambda at_s: [30 * np.sin(at_s), 0, 0])
     rows = api.diarize(sound, human, pose=np.c_[time_s + 0.05, yaw_deg])
     assert_turns(rows, TURNS)
+    assert all(abs(wrap_deg(row.azimuth_deg - turn[0])) < 15 for row, turn in zip(rows, TURNS, strict=True))
+    with pytest.raises(api.BinlocError, match="wrong way"):
+        api.diarize(sound, human, pose=np.c_[time_s, -yaw_deg])
+    with pytest.raises(api.BinlocError, match="pose log spans"):
+        api.diarize(sound, human, pose=np.c_[time_s, yaw_deg][:200])
     assert rows[0].lateral_deg == pytest.approx(40 - 30 * np.sin(2), abs=8)
 
 

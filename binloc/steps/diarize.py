@@ -6,17 +6,15 @@ import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from itertools import islice
-from math import nan
 from typing import Literal, NamedTuple
 
 import numpy as np
 
 from binloc.core.answers.location import MOST_SOURCES, LocateOptions, Location
-from binloc.core.answers.posterior import Posteriors
 from binloc.core.diarization import pipeline
 from binloc.core.diarization.evidence import Reader, Steps
 from binloc.core.features.windows import Window
-from binloc.core.localize.sources import Scene, Source
+from binloc.core.localize.sources import Scene
 from binloc.core.models.aligned import AlignedLikelihood
 from binloc.core.models.model import Model
 from binloc.core.space.pose import Pose
@@ -25,7 +23,7 @@ from binloc.io.audio import Channels, open_audio
 from binloc.io.model import load_model
 from binloc.io.source import PathLike, spooling
 from binloc.steps.locate import Localizer
-from binloc.steps.poses import PoseLike, Poses, check_span
+from binloc.steps.poses import PoseLike
 from binloc.steps.sounds import Sound
 
 Report = Callable[[str, float, float | None], None]
@@ -33,7 +31,6 @@ Report = Callable[[str, float, float | None], None]
 
 # Steps are stored, and later decoded, this many segments at a time.
 _BLOCK_SEGMENTS = 16
-_STILL = Pose(np.zeros(1), np.zeros((1, 3)))
 
 
 class Meeting(NamedTuple):
@@ -76,8 +73,9 @@ class Diarizer(Localizer):
         self._count = None if sources == "auto" else int(sources)
         at_once = sources if self._count is None else min(self._count, MOST_SOURCES)
         options = LocateOptions(sources=at_once, azimuth_range=azimuth_range, elevation_range=elevation_range)
-        super().__init__(model, options, channels=channels, background=background)
-        self.poses = None if pose is None else Poses(pose, clockwise)
+        super().__init__(
+            model, options, channels=channels, background=background, pose=pose, clockwise=clockwise
+        )
         self.progress: Report = progress or _ignore
 
     def diarize(self, sound: Sound) -> list[Location]:
@@ -87,10 +85,10 @@ class Diarizer(Localizer):
     def meeting(self, sound: Sound) -> Meeting:
         """The sources of one recording, with their turns."""
         with self.opened(sound) as recording:
-            total_s = getattr(recording, "total_s", None) or self.declared_s(sound)
+            total_s = getattr(recording, "total_s", None) or self._declared_s(sound)
             return self.meeting_in(recording.name, recording.spectra(), lambda: recording.duration_s, total_s)
 
-    def declared_s(self, sound: Sound) -> float | None:
+    def _declared_s(self, sound: Sound) -> float | None:
         """The length of an audio file, if it is wanted for the progress and is known beforehand."""
         if self.progress is not _ignore and not isinstance(sound, tuple | list) and os.path.isfile(sound):
             with suppress(BinlocError), open_audio(sound, self.channels) as audio:
@@ -102,9 +100,9 @@ class Diarizer(Localizer):
     ) -> Meeting:
         """The same for blocks of spectra, which are read once. Their steps wait in a nameless file."""
         self._check_channels(name, self.channels)
-        pose = _STILL if self.poses is None else self.poses.of(name)
+        posed = self.posed(name)
         assert isinstance(self._likelihood, AlignedLikelihood)
-        reader, blocks = Reader(self._likelihood, pose), 0
+        reader, blocks = Reader(self._likelihood, posed), 0
         segments = reader.read(spectra)
         notes: tuple[str, ...] = ()
         with tempfile.TemporaryFile() as spool:
@@ -115,8 +113,7 @@ class Diarizer(Localizer):
                 blocks += 1
                 self.progress("reading", duration_s(), total_s)
             total_s = duration_s()
-            if self.poses is not None:
-                check_span(pose, name, total_s)
+            self.check_pose(name, posed, total_s)
 
             def stored() -> Iterator[Steps]:
                 spool.seek(0)
@@ -125,21 +122,21 @@ class Diarizer(Localizer):
                     self.progress("finding turns", steps.time_s[0], total_s)
                     yield steps
 
-            def describe(posterior: Posteriors) -> Location:
-                return self.pipeline(name).rows(Window(0, total_s, None), Scene([Source(posterior, 0, nan)]))[
-                    0
-                ]
+            def describe(scene: Scene) -> Location:
+                return self.pipeline(name, posed=posed).rows(Window(0, total_s, None), scene)[0]
 
             def locate() -> list[Location]:
                 nonlocal notes
-                found = [row for rows in self.rows(name, reader.loudest, duration_s) for row in rows]
+                window = self.observe(
+                    reader.loudest, posed and posed._replace(start_s=reader.loudest_start_s)
+                )
+                (found,) = self.in_windows([(name, window._replace(end_s=total_s))], posed)
                 notes = found[0].notes
                 return [row for row in found if row.source]
 
             sources = pipeline.diarize(reader, stored(), total_s, self._count, describe, locate)
-        return Meeting(
-            sources, pose, Location(0.0, total_s, None, None, None, None, None, reader.level_db, notes)
-        )
+        nobody = Location(0.0, total_s, None, None, None, None, None, reader.level_db, notes)
+        return Meeting(sources, reader.pose, nobody)
 
 
 def _ignore(_stage: str, _done_s: float, _total_s: float | None) -> None:

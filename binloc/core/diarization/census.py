@@ -1,21 +1,23 @@
 """Counting the sources. Windows' posteriors nominate too many seats, and those stay that are needed."""
 
 from collections.abc import Iterator, Sequence
-from functools import reduce
+from functools import partial, reduce
+from itertools import combinations
 from operator import add
 from typing import NamedTuple
 
 import numpy as np
 
-from binloc.core.answers.posterior import LATERAL_SHARPNESS, Posteriors
+from binloc.core.answers.location import LocateOptions
+from binloc.core.answers.posterior import LATERAL_SHARPNESS
 from binloc.core.diarization import presence
-from binloc.core.diarization.evidence import Excerpt, Steps
+from binloc.core.diarization.evidence import Reader, Steps
 from binloc.core.diarization.seats import Head, Seat
-from binloc.core.features.stats import CueStats
+from binloc.core.localize import pieces
+from binloc.core.localize.observation import Observation, Segment
+from binloc.core.localize.sources import Source, find_sources
 from binloc.core.localize.talkers import APART_ACROSS_DEG, APART_ROUND_DEG
-from binloc.core.models.aligned import AlignedLikelihood
-from binloc.core.models.likelihood import posteriors
-from binloc.core.space.directions import arc_deg, lateral_deg, to_local, to_room
+from binloc.core.space.directions import arc_deg, lateral_deg
 
 # A nominee covers the directions within about this much round its cone, and must cover this many windows
 # that no other does. Less of either follows a moving talker closer, and takes longer.
@@ -26,12 +28,12 @@ MOST_NOMINEES = 32
 # have. Less finds briefer talkers and closer mirror images, and more often takes one talker for two.
 LEAST_NATS = 30.0
 LEAST_LOSS_SHARE = 0.15
+# The same share, after a stronger seat on its cone has learnt its sound. Mirror images lose 0.1 to 1.
+TWIN_LOSS_SHARE = 0.07
 # A seat is a talker's if this share of its steps is voiced. Noise has about 0.01, and most voices 0.3 to 0.8.
 LEAST_VOICED_SHARE = 0.04
 # Sources are taken to sound at once if this share of the windows holds several. In meetings 0.1 does.
 CROWDED_SHARE = 0.3
-# Windows are located together while the seat's direction from the head stays in a cube this wide.
-_TOGETHER_RAD = 0.07
 _ROUNDS = 3
 # Vague windows have large posteriors, so few are located at once.
 _BATCH = 16
@@ -44,21 +46,23 @@ class Place(NamedTuple):
     seat: Seat
     nats: float
     is_speech: bool
-    posterior: Posteriors  # in the room's frame
+    heard: Observation
+    located: Source
     path: np.ndarray  # (3, 3) its direction in all of its time, and in the earlier and the later half
 
 
 class Census:
     """Shares a sample's windows among seats. Each half is judged by the cues learnt from the other."""
 
-    def __init__(self, likelihood: AlignedLikelihood, head: Head, excerpts: Sequence[Excerpt]) -> None:
-        self._likelihood, self._head = likelihood, head
+    def __init__(self, reader: Reader, head: Head) -> None:
+        likelihood, excerpts, self._head = reader.likelihood, reader.excerpts, head
+        hop_s, room = likelihood.views.head.settings.hop_s, reader.posed and reader.posed.room
+        self._find = partial(find_sources, likelihood, hop_s, LocateOptions(), room=room)
         self._excerpts = [*excerpts[0::2], *excerpts[1::2]]
-        self._axes = head.pose.axes([each.time_s for each in self._excerpts])
         self._steps = Steps.joined([each.steps for each in self._excerpts])
         self._window = np.repeat(np.arange(len(excerpts)), [len(each.steps.bins) for each in self._excerpts])
         self._first = self._window < len(excerpts[0::2])
-        self._several: list[float] = []
+        self._several: list[bool] = []
         self._halves = self._steps.select(self._first), self._steps.select(~self._first)
 
     def count(self, least: int) -> list[Place]:
@@ -67,9 +71,10 @@ class Census:
         nats = self._fitted(doa)
         while len(doa) > least:
             worth = self._worth(nats)
-            if worth.min() > 1:
+            needless = int(worth.argmin()) if worth.min() <= 1 else self._twin(doa, nats)
+            if needless is None:
                 break
-            before, kept = self._owned(nats), np.arange(len(doa)) != worth.argmin()
+            before, kept = self._owned(nats), np.arange(len(doa)) != needless
             doa, nats = doa[kept], nats[kept]
             for n, (own, was) in enumerate(zip(self._owned(nats), before[kept], strict=True)):
                 if (own != was).any():
@@ -81,7 +86,7 @@ class Census:
     @property
     def is_crowded(self) -> bool:
         """Whether `count` found several sources in many windows, so that one may never have been alone."""
-        return sum(odds > 0 for odds in self._several) > CROWDED_SHARE * len(self._several)
+        return sum(self._several) > CROWDED_SHARE * len(self._several)
 
     def given(self, doa: np.ndarray) -> list[tuple[Seat, bool]]:
         """Seats in known directions (seats, 3), and whether each is a talker's."""
@@ -91,26 +96,24 @@ class Census:
             for each, own in zip(doa, owned, strict=True)
         ]
 
-    def _sightings(self) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
-        """The head's axes, the direction from it and some draws, of each window that holds a source."""
+    def _sightings(self) -> Iterator[tuple[float, np.ndarray, np.ndarray]]:
+        """The time, the direction and some draws of each window that holds a source."""
         for start in range(0, len(self._excerpts), _BATCH):
-            batch = slice(start, start + _BATCH)
-            stats = CueStats.stack([each.stats for each in self._excerpts[batch]])
-            values, detection = self._likelihood.log_likelihood(stats)
-            self._several += detection.several[detection.source].tolist()
-            if detection.source.any():
-                found = self._likelihood.grid.posteriors(values.select(detection.source))
-                draws = found.draws[:, _DRAW_STRIDE // 2 :: _DRAW_STRIDE]
-                yield from zip(self._axes[batch][detection.source], found.doa, draws, strict=True)
+            batch = self._excerpts[start : start + _BATCH]
+            for excerpt, scene in zip(batch, self._find([each.heard for each in batch]), strict=True):
+                for found, n, *_ in scene.sources:
+                    self._several.append(scene.several)
+                    yield excerpt.time_s, found.doa[n], found.draws[n, _DRAW_STRIDE // 2 :: _DRAW_STRIDE]
 
     def _nominees(self) -> np.ndarray:
         """Directions (seats, 3) that between them cover the windows' posteriors, chosen greedily."""
         sightings = list(self._sightings())
-        doa = np.array([to_room(own, axes) for axes, own, _ in sightings]).reshape(-1, 3)
+        doa = np.array([own for _, own, _ in sightings]).reshape(-1, 3)
         scale = np.array([1, LATERAL_SHARPNESS, 1]) / np.radians(NOMINEE_DEG)
         cover = np.empty((len(doa), len(doa)))
-        for row, (axes, _, draws) in zip(cover, sightings, strict=True):
-            a, b = doa @ axes.T * scale, draws * scale
+        for row, (time_s, _, draws) in zip(cover, sightings, strict=True):
+            metric = self._head.pose.axes(time_s).T * scale
+            a, b = doa @ metric, draws @ metric
             row[:] = np.exp(a @ b.T - (a * a).sum(axis=1)[:, None] / 2 - (b * b).sum(axis=1) / 2).mean(axis=1)
         cover /= cover.max(axis=1, keepdims=True, initial=1e-9)
         chosen: list[int] = []
@@ -153,12 +156,21 @@ class Census:
         """What each seat's windows would lose without it, over the least that keeps it."""
         worth = np.empty(len(nats))
         for n, won in enumerate(self._won(nats)):
-            total, others = (
-                nats[n, won].sum(),
-                np.delete(nats[:, won], n, axis=0).max(axis=0, initial=0).sum(),
-            )
-            worth[n] = (total - others) / (LEAST_NATS + LEAST_LOSS_SHARE * total)
+            total, others = nats[n, won].sum(), np.delete(nats[:, won], n, axis=0).max(axis=0, initial=0)
+            worth[n] = (total - others.sum()) / (LEAST_NATS + LEAST_LOSS_SHARE * total)
         return worth
+
+    def _twin(self, doa: np.ndarray, nats: np.ndarray) -> int | None:
+        """A seat whose sound a stronger one on its cone explains as well, once it has learnt that too."""
+        owned = self._owned(nats)
+        total = (nats * owned).sum(axis=1)
+        for weaker, stronger in combinations(np.argsort(total).tolist(), 2):
+            if across(doa[[weaker]], doa[[stronger]]) < 1:
+                both = owned[weaker] | owned[stronger]
+                loss = total[weaker] + total[stronger] - self._held_out(doa[stronger], both)[both].sum()
+                if loss < TWIN_LOSS_SHARE * total[weaker]:
+                    return int(weaker)
+        return None
 
     def _is_speech(self, own: np.ndarray) -> bool:
         return bool(self._steps.voiced[own].sum() > LEAST_VOICED_SHARE * own.sum())
@@ -166,30 +178,22 @@ class Census:
     def _place(self, doa: np.ndarray, own: np.ndarray, nats: np.ndarray) -> Place:
         seat = self._head.learnt(doa, self._steps, own)
         later_s = self._steps.time_s - np.median(self._steps.time_s[own])
-        whole, *halves = (self._posterior(doa, own & part) for part in (True, later_s <= 0, later_s >= 0))
-        path = np.concatenate([each.doa for each in (whole, *halves)])
-        return Place(seat, float(nats[own].sum()), self._is_speech(own), whole, path)
+        parts = [self._pooled(own & part) for part in (True, later_s <= 0, later_s >= 0)]
+        located = [scene.sources[0] for scene in self._find(parts)]
+        path = np.array([each.posteriors.doa[each.row] for each in located])
+        return Place(seat, float(nats[own].sum()), self._is_speech(own), parts[0], located[0], path)
 
-    def _posterior(self, doa: np.ndarray, own: np.ndarray) -> Posteriors:
-        """The posteriors of a seat's windows at each pose, turned into the room's frame and pooled."""
+    def _pooled(self, own: np.ndarray) -> Observation:
+        """The windows with these steps, as one that surely holds a source."""
         bins = self._by_window(self._steps.bins * own)
-        # Windows that it shares with another count for little.
+        # Windows that are shared with another seat count for little.
         shares = (bins / np.maximum(self._by_window(self._steps.bins), 1)) ** 3
-        windows = np.flatnonzero(bins)
-        cubes = np.rint(to_local(doa, self._axes[windows]) / _TOGETHER_RAD)
-        group = np.unique(cubes, axis=0, return_inverse=True)[1].ravel()
-        groups = [windows[group == n] for n in range(group.max() + 1)]
-        stats = [reduce(add, (self._excerpts[n].stats * shares[n] for n in each)) for each in groups]
-        found = posteriors(self._likelihood, CueStats.stack(stats))
-        draws = to_room(found.draws, np.array([self._axes[each].mean(axis=0) for each in groups])[:, None])
-        weights = np.array([bins[each].sum() for each in groups]) / bins.sum()
-        return Posteriors(
-            draws.reshape(-1, 3),
-            np.repeat(weights, draws.shape[1]),
-            np.array([draws.size // 3]),
-            weights[None] @ found.model_error_deg,
-            weights[None] @ found.excluded_deg,
-        )
+        heard = [(self._excerpts[n].heard.waiting[0], shares[n]) for n in np.flatnonzero(bins)]
+        by_pose = pieces.Pieces()
+        for segment, share in heard:
+            by_pose = pieces.joined(by_pose, segment.pieces, (1, share))
+        stats = reduce(add, (segment.stats * share for segment, share in heard))
+        return Observation(heard[0][0].stats, (), (Segment(stats, None, by_pose, presence=1.0),))
 
 
 def across(a: np.ndarray, b: np.ndarray) -> float:

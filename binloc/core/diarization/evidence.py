@@ -12,6 +12,8 @@ from binloc.core.features.onsets import FLOOR_THRESHOLD, Weights
 from binloc.core.features.stats import CueStats
 from binloc.core.features.voicing import Voicing
 from binloc.core.features.windows import SEGMENT_S, Spans
+from binloc.core.localize.observation import Observation, Observer, Segment
+from binloc.core.localize.pipeline import Posed
 from binloc.core.models.aligned import BACKGROUND_SHARES, AlignedLikelihood
 from binloc.core.space.directions import unit
 from binloc.core.space.pose import Pose
@@ -32,6 +34,7 @@ RANK_POWER = 1.5
 SHORT_S = 10.0
 # A step is voiced from this periodicity, which noise reaches in about one step of fifty.
 VOICED = 0.23
+_STILL = Pose(np.zeros(1), np.zeros((1, 3)))
 
 
 def level_db(energy: float, duration: float) -> float:
@@ -69,7 +72,7 @@ class Excerpt(NamedTuple):
     """One window of the sample."""
 
     steps: Steps
-    stats: CueStats
+    heard: Observation
     strength: float
 
     @property
@@ -83,9 +86,11 @@ class Reader:
     `loudest` holds the spectra of the loudest SHORT_S, which begin at `loudest_start_s`.
     """
 
-    def __init__(self, likelihood: AlignedLikelihood, pose: Pose) -> None:
+    def __init__(self, likelihood: AlignedLikelihood, posed: Posed | None) -> None:
         views = likelihood.views
-        self.likelihood, self.pose = likelihood, pose
+        self.likelihood, self.posed = likelihood, posed
+        self.pose = posed.pose if posed and isinstance(posed.pose, Pose) else _STILL
+        self._observer = posed and Observer(likelihood, views.head.settings, False, posed.pose)
         self._settings, self._weigh = views.head.settings, likelihood.weigher()
         self.fine = views.view(0.0 if views.background is None else float(BACKGROUND_SHARES[1])).fine
         self._step_frames = max(1, round(STEP_S / self._settings.hop_s))
@@ -160,15 +165,22 @@ class Reader:
             agreement = self._ring.reshape(len(self._ring), -1) @ sums.astype(np.float32).ravel()
             turn = round(yaw_deg[start] / SECTOR_DEG)
             sector, strength = self._sectors[(agreement.argmax() + turn) % len(agreement)], agreement.max()
+            heard = self._observed(spectra, weights, start * self._step_frames)
             if strength <= 0:
                 continue
-            frames = slice(start * self._step_frames, (start + WINDOW_STEPS) * self._step_frames)
-            own = Weights(weights.weight[frames], weights.power[frames], weights.floor)
-            sector.append(Excerpt(window, CueStats.of(spectra[:, frames], own), float(strength)))
+            sector.append(Excerpt(window, heard, float(strength)))
             sector.sort(key=lambda each: -each.strength)
             self._sampled += 1
             if self._sampled > MOST_WINDOWS:
-                min(
-                    filter(None, self._sectors.values()),
-                    key=lambda kept: kept[-1].strength / len(kept) ** RANK_POWER,
-                ).pop()
+                full = filter(None, self._sectors.values())
+                min(full, key=lambda kept: kept[-1].strength / len(kept) ** RANK_POWER).pop()
+
+    def _observed(self, spectra: np.ndarray, weights: Weights, first: int) -> Observation:
+        """The window that starts at this frame of a segment."""
+        frames = slice(first, first + WINDOW_STEPS * self._step_frames)
+        if self._observer:
+            return self._observer(spectra[:, frames])
+        stats = CueStats.of(
+            spectra[:, frames], Weights(weights.weight[frames], weights.power[frames], weights.floor)
+        )
+        return Observation(stats, (), (Segment(stats, None, {}),))

@@ -2,17 +2,17 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from math import inf, isnan
+from math import inf, isnan, nan
 from typing import NamedTuple
 
 import numpy as np
 
 from binloc.core.answers.location import Location
-from binloc.core.answers.posterior import Posteriors
 from binloc.core.diarization import presence
 from binloc.core.diarization.census import Census, Place, across, chains
 from binloc.core.diarization.evidence import SHORT_S, Reader, Steps, level_db
 from binloc.core.diarization.seats import Head, Seat
+from binloc.core.localize.sources import Scene
 from binloc.core.localize.talkers import APART_ROUND_DEG
 from binloc.core.separation.schedule import Span
 from binloc.core.space.directions import arc_deg, lateral_deg, to_local, unit
@@ -64,20 +64,25 @@ def diarize(
     blocks: Iterable[Steps],
     duration_s: float,
     count: int | None,
-    describe: Callable[[Posteriors], Location],
+    describe: Callable[[Scene], Location],
     locate: Callable[[], list[Location]],
 ) -> list[Source]:
     """A recording's sources, numbered: the talkers, strongest first, and then the others.
 
-    `describe` makes a row of a posterior, with NaN for its level. `locate` gives the sources that sound at
+    `describe` makes a row of a scene with one source. `locate` gives the sources that sound at
     once in the reader's loudest stretch, which serve where too few take turns.
     """
-    if not (excerpts := reader.excerpts):
+    if not reader.excerpts:
         locate()  # It names any fault of the channels.
         return []
     head = Head(reader.fine.table, reader.pose, reader.noise_cues)
-    census = Census(reader.likelihood, head, excerpts)
+    census = Census(reader, head)
     places, short = census.count(count or 0), duration_s <= SHORT_S
+    if reader.posed:
+        # A seat's windows are one talker's, which a few seconds of a meeting need not be.
+        for place in sorted(places, key=lambda place: -place.nats):
+            reader.posed.handedness.watch(place.heard)
+        reader.posed.handedness.judge()
     if short and census.is_crowded:
         places = []
     found = [_seated(chain, describe) for chain in chains(places, count or 1, count or MOST_TALKERS)]
@@ -133,12 +138,14 @@ def _doa(row: Location) -> np.ndarray:
     return unit(row.azimuth_deg or 0, row.elevation_deg or 0)
 
 
-def _seated(chain: Sequence[Place], describe: Callable[[Posteriors], Location]) -> _Candidate:
+def _seated(chain: Sequence[Place], describe: Callable[[Scene], Location]) -> _Candidate:
     """The direction is that of the strongest place, and the radius reaches the others."""
-    main, doa = chain[0].posterior, np.array([place.path[0] for place in chain])
-    reach_deg = arc_deg(doa, doa[0]).max()
-    row = describe(replace(main, model_error_deg=np.maximum(main.model_error_deg, reach_deg)))
-    mirrored = (main.draws[0, :, 0] * doa[0, 0] < 0) & (arc_deg(main.draws[0], doa[0]) > APART_ROUND_DEG)
+    main, doa = chain[0].located, np.array([place.path[0] for place in chain])
+    error_deg = np.maximum(main.posteriors.model_error_deg, arc_deg(doa, doa[0]).max())
+    widened = replace(main.posteriors, model_error_deg=error_deg)
+    row = describe(Scene([main._replace(posteriors=widened, level_db=nan, sweep_deg=0.0)]))
+    draws = widened.draws[main.row]
+    mirrored = (draws[:, 0] * doa[0, 0] < 0) & (arc_deg(draws, doa[0]) > APART_ROUND_DEG)
     row = row._replace(notes=row.notes + ("mirror",) * bool(mirrored.mean() > MIRROR_SHARE))
     return _Candidate(row, chain[0].is_speech, [place.seat for place in chain], doa)
 
