@@ -36,10 +36,7 @@ def command(
       binloc diarize meetings -m head.h5 --sources 4 -o turns.rttm
     """
     paths = listing(inputs, files_from).paths
-    diarizer = Diarizer(
-        **request.keywords,
-        progress=sound_progress(len(paths), scheduler),
-    )
+    diarizer = Diarizer(**request.keywords, progress=sound_progress(len(paths), scheduler))
     table = LocationTable(output, style, paths, [*request.files, files_from])
     progress = Progress(run(diarizer.meeting, paths, jobs=jobs, scheduler=scheduler), len(paths))
     with table.writing(lambda: not progress.failed) as write:

@@ -44,10 +44,7 @@ def command(
       binloc separate interviews -m human --sources 2 -o talkers > talkers.csv
     """
     found = find_inputs(inputs, files_from, features=False)
-    separator = Separator(
-        **request.keywords,
-        progress=sound_progress(len(found), scheduler),
-    )
+    separator = Separator(**request.keywords, progress=sound_progress(len(found), scheduler))
     tasks = plan(found, output, keep=[*request.files, *filter(None, [files_from])])
     progress = Progress(run(separator.write, tasks, jobs=jobs, scheduler=scheduler), len(tasks))
     table = CsvTable(sys.stdout, (*COLUMNS, "output"))
