@@ -42,6 +42,8 @@ LOSS_TOLERANCE = 1.02
 BLUR_PER_MEDIAN = 0.72
 # Each take has hundreds of cues, so this many held out are enough to choose by.
 ENOUGH_TO_CHOOSE = 30
+# Whether to start from the population is decided on at most this many takes.
+START_TAKES = 300
 # No label is more exact than this.
 LEAST_BLUR_DEG = 0.5
 # A model must cut the error of a blind guess to this share, in direction or from left to right.
@@ -95,12 +97,16 @@ def best_start(
     """The fitter, or one that starts from the population if that predicts held-out cues better."""
     if population is None or not fitter.is_head:
         return fitter
-    rival = HeadFitter(seen, fitter.diffuse, fitter.settings, fitter.region, population)
+    some = spacing.farthest_first(seen.doa, START_TAKES)[0] if len(seen.doa) > START_TAKES else slice(None)
+    sample, folds = seen.select(some), _deciding([fold[some] for fold in folds])
 
-    def loss(each: HeadFitter) -> float:
-        return sum(each.on(seen.select(~fold)).held_out_loss(seen.select(fold)) for fold in _deciding(folds))
+    def loss(whole: HeadFitter) -> float:
+        return sum(whole.on(sample.select(~fold)).held_out_loss(sample.select(fold)) for fold in folds)
 
-    return min(fitter, rival, key=loss)
+    rival = HeadFitter(sample, fitter.diffuse, fitter.settings, fitter.region, population)
+    if loss(fitter) <= loss(rival):
+        return fitter
+    return rival if len(sample.doa) == len(seen.doa) else rival.on(seen)
 
 
 def _deciding(folds: list[np.ndarray]) -> list[np.ndarray]:
