@@ -16,18 +16,20 @@ import soxr
 import binloc
 from binloc.core.answers import metrics
 from binloc.core.simulation import recorders, rendering
-from binloc.core.simulation.room import Listener, Room
+from binloc.core.simulation.room import DISTANCE_M, Listener, Room
 from binloc.core.space.directions import angles, arc_deg, unit
-from binloc.core.space.spacing import apart_from, farthest_first, within
+from binloc.core.space.spacing import farthest_first, within
 from binloc.io.audio import read_any
 from binloc.io.sofa import read_sofa
 from binloc.steps.dry import dry_sounds
 
 RATE = binloc.Settings().rate_hz
 TRIALS, SPEECH_S, SNR_DB = 300, 2, 20.0
-ARC_COUNTS, SPHERE_COUNTS, USUAL_COUNT = (0, 5, 10, 19), (0, 6, 12, 25, 50, 100, 200, 400), 300
-# Takes are recorded in a room with this reverberation time.
-LAB_RT60_S = 0.3
+ARC_COUNTS, SPHERE_COUNTS, USUAL_COUNT = (5, 10, 19), (6, 12, 25, 50, 100, 200, 300), 300
+# Takes are recorded in a room with this reverberation time, from this far away.
+LAB_RT60_S, LAB_DISTANCE_M = 0.3, 1.0
+# A second of noise is steady, or on for the first of every so many samples.
+SOUNDS = {"Steady noise": (1, 1), "Bursts of noise": (RATE // 50, RATE // 8)}
 TALKERS_APART_DEG = 30
 # Where talkers are. Untrained heads are tested only here.
 ELEVATIONS_DEG = -30, 60
@@ -52,10 +54,19 @@ class Studio:
         self._listener, self.speech, self._rng = Listener(read_sofa(head).resampled(RATE)), speech, rng
         self.doa = self._listener.head.doa
 
-    def _play(self, dry: np.ndarray, index: int, snr_db: float, room: Room | None = None) -> np.ndarray:
+    def _play(
+        self,
+        dry: np.ndarray,
+        index: int,
+        snr_db: float,
+        room: Room | None = None,
+        distance_m: float = DISTANCE_M,
+    ) -> np.ndarray:
         seed = np.random.SeedSequence(int(self._rng.integers(1 << 32)))
         dry = (dry * rendering.NOISE_RMS / dry.std()).astype(np.float32)
-        scene = rendering.Scene(self._listener, [rendering.Source(dry, self.doa[index])], room)
+        scene = rendering.Scene(
+            self._listener, [rendering.Source(dry, self.doa[index], distance_m=distance_m)], room
+        )
         return np.concatenate(list(rendering.play(scene, snr_db, seed)))[: len(dry)]
 
     def trials(self, among: np.ndarray, count: int, in_rooms: bool, talkers: int = 1) -> list[Trial]:
@@ -73,18 +84,27 @@ class Studio:
         reading = self.speech[self._rng.integers(len(self.speech))]
         return reading[self._rng.integers(len(reading) - SPEECH_S * RATE) :][: SPEECH_S * RATE]
 
-    def train(
-        self, among: np.ndarray, count: int, room: Room | None = None
-    ) -> tuple[binloc.Model, np.ndarray]:
-        """A model from noise at evenly spread directions, and the others, to test on."""
+    def spread(self, among: np.ndarray, count: int) -> np.ndarray:
+        """The indices of evenly spread directions."""
         among = among[np.argsort(self.doa[among, 1])]
         if np.ptp(self.doa[among, 2]) < 1e-3:
-            chosen = among[np.linspace(0, len(among) - 1, count).round().astype(int)]
-        else:
-            chosen = among[farthest_first(self.doa[among], count)[0]]
-        takes = [(self._play(self._rng.normal(size=RATE), index, 40, room), RATE) for index in chosen]
-        model = binloc.train(takes, labels=list(zip(*angles(self.doa[chosen]), strict=True)))
-        return model, among[apart_from(self.doa[among], self.doa[chosen])]
+            return among[np.linspace(0, len(among) - 1, count).round().astype(int)]
+        return among[farthest_first(self.doa[among], count)[0]]
+
+    def train(
+        self, chosen: np.ndarray, room: Room | None = None, on: int = 1, every: int = 1
+    ) -> binloc.Model:
+        """A model from takes of noise."""
+        gate = np.arange(RATE) % every < on
+        sounds = [self._play(gate * self._rng.normal(size=RATE), n, 40, room, LAB_DISTANCE_M) for n in chosen]
+        return binloc.train([(each, RATE) for each in sounds], labels=np.transpose(angles(self.doa[chosen])))
+
+    def measure(self, chosen: np.ndarray, room: Room) -> binloc.Model:
+        """A model from impulse responses."""
+        responses = [
+            self._listener.brir(room, doa, LAB_DISTANCE_M)[:, : RATE // 20] for doa in self.doa[chosen]
+        ]
+        return binloc.train((responses, np.transpose(angles(self.doa[chosen])), RATE))
 
 
 def scored(localizer: binloc.Localizer, trials: Iterable[Trial]) -> tuple[str, str]:
@@ -112,25 +132,42 @@ def heading(*names: str) -> None:
     print(f"\n| {' | '.join(names)} | {COLUMNS} |\n|{'---|' * len(names)}{'--:|' * 6}")
 
 
+def by_count(studio: Studio, rng: np.random.Generator) -> None:
+    """Every row of a region has the same scenes, from directions that none was trained on."""
+    print(f"| Region | Directions | {' | '.join(SOUNDS)} | Impulse responses |\n|---|{'--:|' * 4}")
+    arc = np.flatnonzero(within(studio.doa, (-90, 90), (0, 0)))
+    usual = rng.permutation(np.flatnonzero(within(studio.doa, None, ELEVATIONS_DEG)))
+    on_arc = np.concatenate([studio.spread(arc, count) for count in ARC_COUNTS])
+    lab = Room.drawn(rng, LAB_RT60_S)
+    for name, among, unseen, counts in (
+        ("Frontal arc", arc, np.setdiff1d(arc, on_arc), ARC_COUNTS),
+        ("All round", usual[len(usual) // 4 :], usual[: len(usual) // 4], SPHERE_COUNTS),
+    ):
+        trials = studio.trials(unseen, 2 * TRIALS, True)
+        for count in (0, *counts):
+            models: list[binloc.Model | str] = ["human"]
+            if count:
+                chosen = studio.spread(among, count)
+                models = [
+                    *(studio.train(chosen, lab, *each) for each in SOUNDS.values()),
+                    studio.measure(chosen, lab),
+                ]
+            cells = [scored(binloc.Localizer(model), trials)[0].split(" | ") for model in models]
+            shown = [f"{mean} / {median} / {held}" for mean, median, *_, held in cells]
+            print(f"| {name} | {count} | {' | '.join(shown * (1 if count else 3))} |", flush=True)
+
+
 def main(head: str, speech: str, people: str | None = None) -> None:
     rng, read = np.random.default_rng(0), (read_any(str(path)) for path in dry_sounds(speech))
     voices = [soxr.resample(samples[:, 0], rate_hz, RATE) for samples, rate_hz in read]
     studio = Studio(head, [voice for voice in voices if len(voice) > SPEECH_S * RATE], rng)
-    everywhere, arc = np.arange(len(studio.doa)), np.flatnonzero(within(studio.doa, (-90, 90), (0, 0)))
+    everywhere = np.arange(len(studio.doa))
     places = ("No room", False), ("Rooms", True)
 
-    heading("Region", "Directions", "From the population")
-    lab, usual = Room.drawn(rng, LAB_RT60_S), np.flatnonzero(within(studio.doa, None, ELEVATIONS_DEG))
-    for name, among, counts in ("Frontal arc", arc, ARC_COUNTS), ("All round", usual, SPHERE_COUNTS):
-        trials = studio.trials(among, 2 * TRIALS, True)
-        for count in counts:
-            model = studio.train(among, count, lab)[0] if count else binloc.load_model("human")
-            # The same scenes for every count, but for those from just where a take was.
-            fair = [each for each in trials if not count or apart_from(each[1], model.directions)[0]]
-            started = "yes" if model.from_population or not count else "no"
-            print(f"| {name} | {count} | {started} | {scored(binloc.Localizer(model), fair)[0]} |")
+    by_count(studio, rng)
 
-    model, unseen = studio.train(everywhere, USUAL_COUNT)
+    chosen = studio.spread(everywhere, USUAL_COUNT)
+    model, unseen = studio.train(chosen), np.setdiff1d(everywhere, chosen)
     own, clean = binloc.Localizer(model), studio.trials(unseen, TRIALS, False)
     heading("Condition")
     print(f"| Clean | {scored(own, clean)[0]} |")

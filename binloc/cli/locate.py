@@ -67,7 +67,7 @@ def command(
         if maps:
             from binloc.io.posteriors import writing_posteriors
 
-            writers.append(stack.enter_context(writing_posteriors(maps, localizer.region, complete)))
+            writers.append(stack.enter_context(writing_posteriors(maps, localizer.model.region, complete)))
         try:
             for outcome in progress:
                 for write in writers:
