@@ -54,6 +54,7 @@ _PLOTS = (
 _HOMES |= dict.fromkeys(_PLOTS, "steps.plot")
 
 if TYPE_CHECKING:
+    from binloc import gllim as gllim
     from binloc.core.answers.location import LocateOptions as LocateOptions
     from binloc.core.answers.location import Location as Location
     from binloc.core.features.stft import Settings as Settings
@@ -98,6 +99,8 @@ if TYPE_CHECKING:
 
 
 def __getattr__(name: str) -> Any:
+    if name == "gllim":
+        return importlib.import_module("binloc.gllim")
     if name not in _HOMES:
         raise AttributeError(f"module 'binloc' has no attribute {name!r}")
     return getattr(importlib.import_module(f"binloc.{_HOMES[name]}"), name)
