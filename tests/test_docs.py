@@ -1,12 +1,14 @@
 """The manual's examples run, and every command line in it and in --help parses."""
 
 import importlib
+import inspect
 import os
 import re
 import shlex
 import subprocess
 import sys
 from contextlib import contextmanager
+from operator import attrgetter
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -17,6 +19,7 @@ import soundfile
 import soxr
 from conftest import SPEECH
 
+import binloc
 from binloc.cli.main import COMMANDS, group
 from binloc.core.simulation.responses import convolve
 from binloc.core.simulation.room import Listener
@@ -26,13 +29,15 @@ ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 # Pages that follow each other in one folder, and need nothing of the reader's own.
 WALKS = [
-    ("README.md", "docs/python.md"),
+    ("README.md",),
+    ("docs/python.md",),
     ("docs/train.md",),
     ("docs/locate.md",),
     ("docs/gllim.md",),
     ("docs/render.md",),
-    ("docs/diarize.md",),
-    ("docs/pose.md", "docs/robots.md"),
+    ("docs/diarize.md", "docs/evaluate.md"),
+    ("docs/pose.md",),
+    ("docs/experiment.md",),
 ]
 
 
@@ -89,6 +94,52 @@ def test_the_robot_s_callback_turns_toward_the_talker_and_not_the_fan(kemar, mon
     exec(blocks(ROOT / "docs/robots.md", "python")[0], names := {})
     names["listen"](robot, 4, fan=(fan[-96000:], 48000))
     assert robot.yaw_deg == pytest.approx(60, abs=8)
+
+
+def documented_calls():
+    """The signature that the reference gives each call, with its groups of keywords written out."""
+    text = (ROOT / "docs/python.md").read_text()
+    groups = re.findall(r"^- ([A-Z]+): `(.*)`", text, re.MULTILINE)
+    calls = {}
+    for name, parameters in re.findall(r"`([\w.]+)\((.*?)\)`", text):
+        if name.partition(".")[0] in binloc._HOMES:
+            for group_name, keywords in reversed(groups):
+                parameters = parameters.replace(group_name, keywords)
+            calls[name] = inspect.signature(eval(f"lambda {parameters}: None")).parameters
+    return calls
+
+
+def test_the_reference_gives_every_call_its_real_signature():
+    calls = documented_calls()
+    assert set(binloc._HOMES) - set(calls) == {"BinlocError", "UsageError", "Model", "Location"}
+    for_the_commands = {"self", "line", "columns", "watch", "progress"}
+
+    def shape(parameters):
+        kept = [(each.name, each.kind, each.default) for each in parameters.values()]
+        kept = [each for each in kept if each[0] not in for_the_commands]
+        return sorted(kept, key=lambda each: each[0] if each[1] is inspect.Parameter.KEYWORD_ONLY else "")
+
+    for name, parameters in calls.items():
+        assert shape(parameters) == shape(inspect.signature(attrgetter(name)(binloc)).parameters), name
+
+
+def test_every_parameter_is_explained_or_named_after_an_option_or_column():
+    explained = re.findall(
+        r"^\| (.*?) \|", (ROOT / "docs/python.md").read_text().split("## Parameters")[1], re.M
+    )
+    known = set(re.findall(r"`(\w+)`", " ".join(explained))) | {
+        "start",
+        "end",
+        "gain",
+        "end_azimuth",
+        "end_elevation",
+    }
+    for name in COMMANDS:
+        command = group.get_command(click.Context(group), name)
+        known |= {flag.strip("-").replace("-", "_") for option in command.params for flag in option.opts}
+    for parameters in documented_calls().values():
+        for name in parameters:
+            assert {name, re.sub(r"_(s|deg|db|hz|m|samples)$", "", name)} & known, name
 
 
 def command_lines(text):

@@ -68,6 +68,10 @@ def command() -> None:
 def cues(recording: str, output: str, **chosen: Any) -> None:
     """Spectrograms of the level and phase differences.
 
+    Red is louder on the left. A source draws horizontal stripes in the phase, closer together the further it
+    is to one side; noise and echoes draw speckle. Digital silence is blank. Frames are pooled into at most
+    1,024 columns, in which the loudest sound decides.
+
     \b
     Example:
       binloc plot cues take.wav -o cues.png
@@ -82,6 +86,10 @@ def cues(recording: str, output: str, **chosen: Any) -> None:
 @_output
 def posterior(recording: str, request: locating.Request, output: str) -> None:
     """The posterior over azimuth and elevation.
+
+    Colour is probability per solid angle, on a log scale down to a thousandth of each source's peak. The
+    white line is the radius, which over 90 degrees rings the opposite direction, and dotted lines bound the
+    trained region. For a model of an arc, the radius is shaded under a curve, and grey is untrained.
 
     \b
     Example:
@@ -98,6 +106,9 @@ def posterior(recording: str, request: locating.Request, output: str) -> None:
 def track(recording: str, request: locating.Request, output: str) -> None:
     """Direction over time. Needs --window.
 
+    A dot for each row of `binloc locate`, with a band for its radius. --track joins each source's dots, and
+    draws held ones hollow. Past 2,048 windows only some are drawn, and the title says so.
+
     \b
     Example:
       binloc plot track walk.wav -m head.h5 --window 0.25 --track -o track.png
@@ -112,6 +123,9 @@ def track(recording: str, request: locating.Request, output: str) -> None:
 @_output
 def turns(recording: str, request: locating.Request, output: str) -> None:
     """Who spoke when, and where each one sat.
+
+    A row of bars for each talker of `binloc diarize`, beside their azimuth and its radius as seen from above.
+    The rings only keep talkers apart, and are no distances.
 
     \b
     Example:
@@ -135,6 +149,12 @@ def manifold(inputs: tuple[str, ...], files_from: str | None, output: str, **cho
     INPUT is labelled takes, or one SOFA file, or kemar. Each take or response is a point, placed by its sound
     alone. Among takes, those of one steady noise give the clearest surface.
 
+    Hundreds of cues vary with only two angles, so they lie on a surface, which Isomap lays out. The labels
+    colour the points, join neighbours, turn the view to behind the listener, and weight the diffuse field
+    that is taken out. Expect a curve for an arc, a loop for a ring, a sheet for a patch and a crumpled shell
+    for the sphere, or in speech a spindle. A point far from its neighbours may have a wrong label. It needs
+    5 takes, and samples 2,000 from more.
+
     \b
     Examples:
       binloc plot manifold subject3.sofa -o manifold.png
@@ -154,6 +174,10 @@ def manifold(inputs: tuple[str, ...], files_from: str | None, output: str, **cho
 @_output
 def errors(scoring: scoring.Scoring, output: str) -> None:
     """Where a model errs, and by how much.
+
+    Each true direction has a line to its answer; colour says whether the radius held, and a cross is a miss.
+    Beside them is the share of sources within each error. --by draws instead the mean error, with its 95%
+    interval, and the share missed. Several models with no --by are drawn against azimuth.
 
     \b
     Examples:

@@ -8,6 +8,9 @@ A point x of L coordinates produces D cues y through one of K affine maps:
 axes throughout. Points are (N, L), or (K, N, L) where each component has coordinates of its own.
 `fit_latent` adds a term B_k w, for M values w that are never observed.
 
+Wrong shapes and values that are not finite raise ValueError. `predict` follows the type of `slopes`, which
+`fit` takes from y.
+
 After Deleforge, Forbes and Horaud, "High-dimensional regression with Gaussian mixtures and partially-latent
 response variables" (Statistics and Computing, 2014).
 """

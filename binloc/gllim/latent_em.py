@@ -12,6 +12,9 @@ affects only r.
 
 The M step also fits a mean and a covariance to w, and folds them into b and B (parameter expansion). Plain
 EM would take thousands of iterations to find the scale of B wherever the cues determine w well.
+
+With Q = 1 + L + M, memory grows as K D Q, and without groups also as N Q^2. Entries that are missing or
+weighted singly make that K D Q^2, and the time of an iteration without groups N K (D M^2 + M^3).
 """
 
 from collections.abc import Callable, Iterator

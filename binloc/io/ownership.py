@@ -1,6 +1,11 @@
 """An output replaces only an empty file, or one that binloc wrote as the same kind of output.
 
 Every writer applies the rule, through `outputs.replacing`. Commands also apply it before they start work.
+
+HDF5 is known by its `format` attribute, and a file too damaged to show that is kept. Tables are known by
+their header or first keys, audio by the layout of its chunks, pictures by the creator in their metadata, and
+label sheets by rows that name only what `render` made. A suffix that names no format, such as .txt, is free,
+except for pictures and audio.
 """
 
 import os

@@ -1,4 +1,8 @@
-"""Training takes laid out in three dimensions by how alike they sound, and coloured by direction."""
+"""Training takes laid out in three dimensions by how alike they sound, and coloured by direction.
+
+A take's vector has up to three parts of equal variance: the ITD; the ILD and IPD with that delay removed;
+and the spectrum at the ears, unless most takes have pauses, as speech does: its own would swamp the head's.
+"""
 
 import warnings
 from collections.abc import Sequence

@@ -4,14 +4,19 @@
 #   make TRAIN_HEAD=subject.sofa SPEECH=talkers SNR=0 OUT=noisy
 #   make TRAIN_TAKES=monday TEST_TAKES=tuesday      your own recordings, each folder with a labels.csv
 #   make PEER=yes                                   with SRP-PHAT, which needs pyroomacoustics
+#
+# Under OUT it makes takes/, features/, models/METHOD.h5, scores/METHOD.json, table.md and plots/. The targets
+# are models, scores, table and plots. Paths in variables cannot hold spaces; files within folders can.
 
 HERE := $(patsubst %/,%,$(dir $(lastword $(MAKEFILE_LIST))))
 
 BINLOC = binloc
 PYTHON = python3
 OUT = results
-# Where the training takes and the models go. Experiments that differ only in their test can share it.
+# Where the training takes and the models go. Experiments that differ only in their test can share it,
+# once `make models` has run.
 TRAINED = $(OUT)
+# The scene's name in the table.
 TITLE = $(notdir $(OUT))
 
 # A head is kemar, a SOFA file, or a folder of impulse responses with a labels.csv.
@@ -23,10 +28,12 @@ SPEECH = $(HERE)/../../data/speech.flac
 # Degrees between directions, and ranges such as AZIMUTHS='-90 90'.
 TRAIN_EVERY = 15
 TEST_EVERY = 1
-TESTS = 100
-ROOM =
 AZIMUTHS =
 ELEVATIONS =
+# How many test directions are drawn from those not trained on.
+TESTS = 100
+# The RT60 of a simulated room to test in.
+ROOM =
 # Decibels, seconds and hertz.
 TRAIN_SNR = 40
 SNR = 20
@@ -34,7 +41,7 @@ TRAIN_DURATION = 1
 DURATION = 2
 RATE = 16000
 
-# Folders of recordings, to use in place of rendered ones.
+# Folders of recordings, to use in place of rendered ones. Keeping their directions apart is up to you.
 TRAIN_TAKES =
 TEST_TAKES =
 TRAIN_LABELS = $(train_takes)/labels.csv
@@ -42,6 +49,7 @@ TEST_LABELS = $(test_takes)/labels.csv
 # More options for `binloc extract`, such as --frame 1024.
 EXTRACT =
 
+# A method NAME is trained with OPTIONS_NAME.
 METHODS = lookup linear classic aligned
 OPTIONS_lookup = --method lookup
 OPTIONS_linear = --method classic --components 1

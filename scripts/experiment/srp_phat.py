@@ -3,6 +3,10 @@
 pyroomacoustics applies the phase transform and computes the steered response power of every candidate.
 Ours are what it is given: steering vectors in place of its free-field ones, the candidates, the band, the
 bins that hold direct sound, and binloc's STFT. We take the candidate with the most power.
+
+The steering vectors are the interaural phases of the direct part of each training response, interpolated by
+radial basis functions with a smooth ITD taken out and put back. Candidates lie about 2 degrees apart over the
+trained region, then 0.25 degrees apart round the best.
 """
 
 import argparse
