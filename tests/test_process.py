@@ -194,6 +194,11 @@ def test_a_repeated_option_is_refused(binloc, line):
     assert status == 2 and "give it once" in err
 
 
+def test_a_missing_model_suggests_the_built_in_one(binloc):
+    status, _, err = binloc("locate", "takes/0.wav")
+    assert status == 2 and "-m human" in err
+
+
 def test_a_flag_may_repeat_and_a_value_may_look_like_an_option(binloc):
     assert binloc("extract", "takes/0.wav", "-q", "-q", "-o", "-o").status == 0
     assert os.listdir("-o") == ["0.h5"]

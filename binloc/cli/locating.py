@@ -42,12 +42,17 @@ class Request(NamedTuple):
         return Localizer(**given)
 
 
+class _Model(options.InputPath):
+    def get_missing_message(self, *_args: Any, **_keywords: Any) -> str:
+        return "Give -m human for anybody's head, or a model from binloc train."
+
+
 model = click.option(
     "-m",
     "--model",
     metavar="MODEL",
     required=True,
-    type=options.PATH,
+    type=_Model(readable=False, allow_dash=True),
     help="A model file, or the built-in human or kemar.",
 )
 windows = options.together(

@@ -15,7 +15,7 @@ from binloc.io.raw import Raw, read_like
 Command = Callable[..., Any]
 
 
-class _Path(click.Path):
+class InputPath(click.Path):
     """Names carry --raw with them, to whichever step or worker opens one as audio."""
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> str:
@@ -23,7 +23,7 @@ class _Path(click.Path):
 
 
 # Files are checked when they are opened, so that a bad one costs only itself.
-PATH = _Path(readable=False, allow_dash=True)
+PATH = InputPath(readable=False, allow_dash=True)
 
 
 def together(*decorators: Callable[[Command], Command]) -> Callable[[Command], Command]:
