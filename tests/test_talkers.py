@@ -51,7 +51,7 @@ def test_one_answer_that_hides_a_second_talker_says_so(arc_model, mixture):
 def test_talkers_who_take_turns_do_not_cancel(arc_model, scene, azimuths):
     sound = np.concatenate([scene(azimuth, seconds=4.1) for azimuth in azimuths])
     (row,) = api.locate((sound, RATE), arc_model)
-    assert row.notes == ("several",)
+    assert "several" in row.notes
     assert min(error_deg(row, azimuth) for azimuth in azimuths) < 3
 
 

@@ -154,15 +154,6 @@ class Localizer:
 
             check_span(pose, name, reached_s if whole else max(reached_s, pose.time_s[-1]))
 
-    def in_spectra(
-        self, name: str, spectra: Iterable[np.ndarray], duration_s: Callable[[], float]
-    ) -> list[Location]:
-        """The rows of audio that the caller has read, from `channels`, into spectra."""
-        self._check_channels(name, self.channels)
-        found = [row for rows in self.rows(name, spectra, duration_s) for row in rows]
-        self.check_length(name, duration_s())
-        return found
-
     def observe(self, spectra: Iterable[np.ndarray], posed: Posed | None = None) -> Window[Observation]:
         """Spectra as one window without an end, to be located with `in_windows`."""
         windows = self.pipeline("", posed=posed).windows

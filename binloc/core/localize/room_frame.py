@@ -31,6 +31,8 @@ LAG_S = 0.06
 EDGE_DEG = 6.0
 # A talker is as likely as not to be in a piece if this share of its bins was heard.
 HALF_PRESENT = 0.05
+# Pieces are of one source if its direction costs them less than this, beside each one's own best.
+ONE_SOURCE_NATS = 6.0
 _BATCH = 64
 
 
@@ -114,10 +116,11 @@ class RoomFrame:
         return turning, beyond_deg <= beyond_deg.min() + own.step_deg
 
     def reversal_nats(self, pieces: Pieces) -> float | None:
-        """How much likelier the source is if yaw grows the other way; None without one."""
+        """How much likelier the source is if yaw grows the other way; None unless there is just one."""
         (heard,) = self.heard([pieces], signs=(1, -1))
         straight, reversed_ = np.logaddexp.reduce(heard.values[:, self.grid.lattice.centres], axis=1)
-        return float(reversed_ - straight) if heard.source > 0.5 and heard.several < 0 else None
+        is_one = heard.source > 0.5 and heard.several < 0 and heard.values.max() > -ONE_SOURCE_NATS
+        return float(reversed_ - straight) if is_one else None
 
     def _places(self, doa: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Rows and columns (2, ...) among the model's nodes, and degrees beyond its azimuths.

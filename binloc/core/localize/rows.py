@@ -80,8 +80,8 @@ class Rows(NamedTuple):
         # What the model does not cover may be anywhere round its cone of confusion.
         radius += uncovered * (180 - 2 * abs(lateral)) + sweep_deg
         outside = uncovered or max(beyond_deg, found.excluded_deg[n]) > OUTSIDE_DEG
-        notes = ("outside",) * bool(outside) + ("moving",) * bool(sweep_deg)
-        notes = (notes or ("several",) * self.scene.several) + last_notes
+        notes = ("outside",) if outside else ("several",) * self.scene.several
+        notes += ("moving",) * bool(sweep_deg) + last_notes
         row = row._replace(radius_deg=min(180.0, radius), level_db=level_db, notes=notes)
         if self.options.modes:
             each = modes(found.draws[n], found.doa[n], found.model_error_deg[n] / _RADIUS_PER_RMS)
