@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from binloc import Label, RenderOptions, SceneSource, info, locate, render, render_scene
+from binloc import Label, Pose, RenderOptions, SceneSource, info, locate, render, render_scene
 from binloc.errors import BinlocError, UsageError
 from binloc.io.poses import read_pose
 from binloc.steps.poses import Poses, check_span
@@ -132,3 +132,16 @@ def test_rendered_noise_follows_the_log_and_never_replaces_it(binloc, tmp_path):
     assert binloc(*line, "-o", log).status
     assert sorted(path.name for path in tmp_path.iterdir()) == ["a.wav", "log.csv"]
     assert log.read_text().startswith("time")
+
+
+def test_a_pose_may_hold_lists():
+    assert Poses(Pose([0, 2], [[0, 0, 0], [40, 10, 0]])).of("any").at(1).tolist() == [20, 5, 0]
+
+
+@pytest.mark.parametrize(
+    "pose",
+    [Pose([0, 1], [0, 40]), Pose([1, 0], np.zeros((2, 3))), Pose([0], [[np.nan, 0, 0]]), Pose("soon", [])],
+)
+def test_a_malformed_pose_is_refused(pose):
+    with pytest.raises(UsageError, match="angles_deg"):
+        Poses(pose)

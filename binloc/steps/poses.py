@@ -35,7 +35,7 @@ class Poses:
         self._shared: Pose | None = None
         self._logs: dict[Parts, list[str]] = {}
         if isinstance(pose, Pose):
-            self._shared = pose
+            self._shared = _checked(pose)
         elif not isinstance(pose, str | os.PathLike):
             self._shared = _from_rows(pose, clockwise)
         elif not os.path.isdir(pose):
@@ -91,11 +91,25 @@ def check_span(pose: Pose, name: str, duration_s: float) -> None:
     )
 
 
-def _from_rows(rows: object, clockwise: bool) -> Pose:
+def _checked(pose: Pose) -> Pose:
+    """A caller's own `Pose`, which may hold lists."""
+    time_s, angles_deg = _floats(pose.time_s), _floats(pose.angles_deg)
+    fits = time_s.ndim == 1 and len(time_s) and angles_deg.shape == (len(time_s), 3)
+    if not (fits and np.isfinite([time_s, *angles_deg.T]).all() and (np.diff(time_s) >= 0).all()):
+        raise UsageError("a Pose needs rising time_s (n,) and angles_deg (n, 3), all finite")
+    return Pose(time_s, angles_deg)
+
+
+def _floats(values: object) -> np.ndarray:
+    """Empty if they are no array of numbers."""
     try:
-        table = np.asarray(rows, float)
+        return np.asarray(values, float)
     except (TypeError, ValueError):
-        table = np.empty(0)
+        return np.empty(0)
+
+
+def _from_rows(rows: object, clockwise: bool) -> Pose:
+    table = _floats(rows)
     if table.ndim != 2 or not len(table) or not 2 <= table.shape[1] <= 4:
         raise UsageError("pose must be a log's path, a folder, a Pose, or rows of time,yaw[,pitch,roll]")
     table = np.pad(table, [(0, 0), (0, 4 - table.shape[1])])
