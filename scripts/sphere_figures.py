@@ -128,6 +128,11 @@ def scored(localizer: binloc.Localizer, trials: Iterable[Trial]) -> tuple[str, s
     return " | ".join([*errors, *shares]), f"{np.mean(counted):.0%}"
 
 
+def voices(speech: str) -> list[np.ndarray]:
+    read = (read_any(str(path)) for path in dry_sounds(speech))
+    return [soxr.resample(samples[:, 0], rate_hz, RATE) for samples, rate_hz in read]
+
+
 def heading(*names: str) -> None:
     print(f"\n| {' | '.join(names)} | {COLUMNS} |\n|{'---|' * len(names)}{'--:|' * 6}")
 
@@ -158,9 +163,8 @@ def by_count(studio: Studio, rng: np.random.Generator) -> None:
 
 
 def main(head: str, speech: str, people: str | None = None) -> None:
-    rng, read = np.random.default_rng(0), (read_any(str(path)) for path in dry_sounds(speech))
-    voices = [soxr.resample(samples[:, 0], rate_hz, RATE) for samples, rate_hz in read]
-    studio = Studio(head, [voice for voice in voices if len(voice) > SPEECH_S * RATE], rng)
+    rng = np.random.default_rng(0)
+    studio = Studio(head, [voice for voice in voices(speech) if len(voice) > SPEECH_S * RATE], rng)
     everywhere = np.arange(len(studio.doa))
     places = ("No room", False), ("Rooms", True)
 
