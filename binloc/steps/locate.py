@@ -195,8 +195,8 @@ class Localizer:
 
     @property
     def gains_together(self) -> bool:
-        """Whether a file is one window with one source. Locating many such costs hardly more than one."""
-        return not self.options.window_s and self.options.sources == 1 and self._poses is None
+        """Whether a file is one window, in the head's frame. Many such are quicker to locate at once."""
+        return not self.options.window_s and self._poses is None
 
     def together(
         self,
