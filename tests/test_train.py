@@ -13,6 +13,8 @@ from scipy.signal import chirp
 
 import binloc as api
 from binloc.core.features import cues
+from binloc.core.simulation.pair import spaced_pair
+from binloc.core.simulation.room import Listener, Room
 from binloc.core.space.directions import angles, unit
 from binloc.core.space.spacing import nearest, spaced, within
 from binloc.core.training.pipeline import MirroredLabels
@@ -283,6 +285,15 @@ def test_a_spaced_pair_keeps_front_and_back_even_when_trained_in_a_room(metres, 
         assert error_deg(row, front) < 3
         assert min(mode.weight for mode in row.modes[:2]) > 0.35
         assert row.radius_deg > 90
+
+
+def test_a_room_seldom_makes_a_bare_pair_pass_for_a_head():
+    doa, heads = unit(np.arange(-90, 91, 15)), 0
+    for seed, metres in enumerate([0.05, 0.1, 0.15, 0.2, 0.3, 0.5]):
+        listener, room = Listener(spaced_pair(metres, RATE)), Room.drawn(np.random.default_rng(seed), 0.4)
+        clips = [noise_through(listener.brir(room, each, 1.2), n, 0.5) for n, each in enumerate(doa)]
+        heads += train_on(clips, doa, components=4).is_head
+    assert heads <= 1
 
 
 @pytest.mark.parametrize("metres", [0.08, 1.0])

@@ -184,8 +184,11 @@ def train(
         raise BinlocError(f"{source}: {_MIRRORED}. {remedy}") from None
     except BinlocError as error:
         raise BinlocError(f"{source}: {error}") from None
-    # A turning head leaves some directions to the pauses, which is nobody's mistake.
-    _report(trained if pose is None else trained._replace(silent=[], misfits=[]), material)
+    if spacing_m is None:
+        # A turning head leaves some directions to the pauses, which is nobody's mistake.
+        _report(trained if pose is None else trained._replace(silent=[], misfits=[]), material)
+    else:
+        logger.info("a bare pair tells left from right: read the column lateral, or turn it and give --pose")
     return dataclasses.replace(trained.model, channels=material.channels)
 
 

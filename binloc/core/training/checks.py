@@ -34,6 +34,8 @@ IMPOSSIBLE_ITD_S = 300e-6
 # Any head wider than a few centimetres delays the far ear by more than this.
 LEAST_HEAD_DELAY_S = 150e-6
 _LEAST_SPREAD = 0.2
+# Responses hold little of a room, so less shadow than a head's shows that they are no coincident pair's.
+_LEAST_SHADOW = 0.08
 # Correlations of a cue with leftness: this negative is mirrored, and this positive vouches for the labels.
 MIRRORED_CORRELATION = -0.7
 VOUCHING_CORRELATION = 0.3
@@ -74,7 +76,9 @@ def timeless(fitter: HeadFitter) -> bool:
     """Whether a head shades its ears and yet delays neither."""
     doa = fitter.sites.doa
     reach_s = (itd.terms(doa) @ fitter.itd_model).std() / (doa[:, 1].std() + 1e-9)
-    return bool(doa[:, 1].std() > _LEAST_SPREAD and reach_s < LEAST_HEAD_DELAY_S and fitter.is_head)
+    return bool(
+        doa[:, 1].std() > _LEAST_SPREAD and reach_s < LEAST_HEAD_DELAY_S and fitter.shadow > _LEAST_SHADOW
+    )
 
 
 def inverted(fitter: HeadFitter) -> bool:

@@ -26,8 +26,8 @@ TWIN_SYMMETRY = 0.9
 # The head and shoulders ring for about this long. Finer ripple across frequency is the room's.
 RINGING_S = 0.004
 # A head's level difference changes over frequency; a bare pair's does not. This is the least RMS change
-# for a head, per unit of leftness, within this much ringing.
-HEAD_SHADOW, SHADOW_RINGING_S = 0.1, 0.0005
+# for a head, per unit of leftness, within this much ringing. A room gives a bare pair about 0.1.
+HEAD_SHADOW, SHADOW_RINGING_S = 0.17, 0.0005
 # A bare pair's cues are modelled as the same at all frequencies, which is never quite so.
 BARE_PAIR_ERROR = 0.02
 # Cue errors under this hardly matter beside those of any real recording.
@@ -69,7 +69,8 @@ class HeadFitter:
         """With a `population`, only what the likeliest of its heads leaves unexplained is kriged."""
         self.settings, self.diffuse, self.region, self.population = settings, diffuse, region, population
         self.frequencies_hz = settings.frequencies_hz[cues.usable_bins(settings)]
-        self.is_head = population is not None or _is_head(seen, self.frequencies_hz)
+        self.shadow = _shadow(seen, self.frequencies_hz)
+        self.is_head = population is not None or self.shadow > HEAD_SHADOW
         self.itd_model = (
             itd.adapted_model(seen.doa, seen.itd_s, population.mean.itd_model)
             if population
@@ -224,13 +225,13 @@ def knots_for(seconds: float, hertz: np.ndarray) -> int:
     return min(len(hertz), 2 + round(2 * seconds * np.ptp(hertz)))
 
 
-def _is_head(seen: Examples, hertz: np.ndarray) -> bool:
-    """Whether something between the microphones shades them, unlike a spaced or a coincident pair."""
+def _shadow(seen: Examples, hertz: np.ndarray) -> float:
+    """How much something between the microphones shades them, unlike a spaced or a coincident pair."""
     trust, level = seen.trust + 1e-6, seen.cues[:, 0]
     for axis in (0, 1):
         level = level - np.average(level, axis=axis, weights=trust, keepdims=True)
     slow = (level * trust) @ cosines(knots_for(SHADOW_RINGING_S, hertz), len(hertz)).T
-    return bool(np.sqrt(np.sum(slow**2) / np.sum(trust**2)) > HEAD_SHADOW * seen.doa[:, 1].std())
+    return float(np.sqrt(np.sum(slow**2) / np.sum(trust**2)) / (seen.doa[:, 1].std() + 1e-9))
 
 
 def squared_error(rig: HeadFitter | HeadModel, a: np.ndarray, b: np.ndarray, doa: np.ndarray) -> np.ndarray:
