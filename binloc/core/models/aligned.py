@@ -111,13 +111,12 @@ class AlignedLikelihood:
         plain = views.view(0.0)
         lattice, directions = plain.fine.table.lattice, plain.inputs.directions
         self.grid = LatticeGrid(lattice, views.head.log_prior(lattice.nodes), views.region, allowed)
-        self._uncovered, population = cones.uncovered(views.region), scorer.weights["cones"]
-        population = population.reshape(-1, len(MIRROR))[: None if views.tells_outside else 0]
-        self._embedded = cache(
-            lambda mirrored: scorer.embed(
-                np.vstack([directions * MIRROR if mirrored else directions, population])
+        self._embedded = cache(lambda mirrored: scorer.embed(directions * MIRROR if mirrored else directions))
+        if views.tells_outside:
+            self._uncovered, self._cones = (
+                cones.uncovered(views.region),
+                scorer.embed(scorer.weights["cones"]),
             )
-        )
 
     def weigher(self) -> Callable[[np.ndarray], Weights]:
         return self.views.weigher()
@@ -157,21 +156,19 @@ class AlignedLikelihood:
         """log p(window | doa) = sum_f alpha_f kappa_f (y_f . mu_f(doa) - 1) + g(window, mu(doa), doa)"""
         heard, window, encoding = self.encode(view, stats, divided)
         fine = view.fine(heard, encoding.alpha)
-        own, mirrored = len(view.inputs.directions), window.mirrored
-        coarse = np.zeros((len(stats), len(self._embedded(bool(mirrored[0])))), np.float32)
+        coarse, outside = (
+            np.zeros((len(stats), len(view.inputs.directions)), np.float32),
+            np.full(len(stats), -np.inf),
+        )
         # Nothing shades a bare pair, so the fine term says all that there is to say.
-        for side in set(mirrored.tolist()) if self.views.head.is_head else ():
-            rows = mirrored == side
-            coarse[rows] = self._scorer.coarse(encoding.hidden[rows], window.cues[rows], self._embedded(side))
-        g = view.inputs.on_lattice(coarse[:, :own])
-
-        outside, each = np.full(len(stats), -np.inf), np.arange(len(stats))
-        if self.views.tells_outside:
-            on_cone = coarse[:, own:].reshape(len(stats), *cones.CONES.shape[:2])[each, window.cone]
-            gains = on_cone - coarse[each, window.best, None]
-            outside = self._scorer.outside(
-                encoding, gains, self._uncovered[mirrored.astype(int), window.cone]
+        for mirrored in set(window.mirrored.tolist()) if self.views.head.is_head else ():
+            rows = window.mirrored == mirrored
+            coarse[rows], outside[rows] = self._coarse(
+                Encoding._make(field[rows] for field in encoding),
+                WindowInputs._make(field[rows] for field in window),
+                mirrored,
             )
+        g = view.inputs.on_lattice(coarse)
 
         error_deg = np.maximum(self._model_error_deg, np.exp(encoding.log_error_deg))
         motion = encoding.moving, np.exp(encoding.log_sweep_deg)
@@ -179,3 +176,17 @@ class AlignedLikelihood:
             encoding.classes, encoding.several, outside, *motion, evident_faults(stats.total)
         )
         return GridLikelihood(fine + g, g, error_deg), detection
+
+    def _coarse(
+        self, encoding: Encoding, window: WindowInputs, mirrored: bool
+    ) -> tuple[np.ndarray, np.ndarray | float]:
+        """For windows from one side: g (N, directions), and the log odds of a source that is not covered."""
+        own, scorer = self._embedded(mirrored), self._scorer
+        if not self.views.tells_outside:
+            return scorer.coarse(encoding.hidden, window.cues, own), -np.inf
+        both = np.concatenate(
+            [np.broadcast_to(own, (len(window.cone), *own.shape)), self._cones[window.cone]], axis=1
+        )
+        g, on_cone = np.split(scorer.coarse(encoding.hidden, window.cues, both), [len(own)], axis=1)
+        gains = on_cone - np.take_along_axis(g, window.best[:, None], axis=1)
+        return g, scorer.outside(encoding, gains, self._uncovered[int(mirrored), window.cone])

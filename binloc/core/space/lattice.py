@@ -14,6 +14,8 @@ REACH = 4
 SPLIT = 4
 # BLAS rounds differently at the ragged edges of a product. This many columns fill its kernels exactly.
 _BLOCK = 16
+# This much of a matrix stays in a core's own cache while all the rows pass.
+_CACHED_VALUES = 1 << 17
 
 
 class Axis(NamedTuple):
@@ -105,7 +107,8 @@ class Lattice:
 
 def rowwise_product(rows: np.ndarray, matrix: np.ndarray) -> np.ndarray:
     """rows @ matrix, where a row's bits do not depend on the other rows, or on how many there are."""
-    return (np.ascontiguousarray(rows)[:, None] @ matrix)[:, 0]
+    rows, step = np.ascontiguousarray(rows)[:, None], max(1, _CACHED_VALUES // len(matrix))
+    return np.hstack([(rows @ matrix[:, at : at + step])[:, 0] for at in range(0, matrix.shape[1], step)])
 
 
 def blockwise_product(rows: np.ndarray, matrix: np.ndarray) -> np.ndarray:
