@@ -39,7 +39,8 @@ def main(speech: str, people: str) -> None:
         for motion, swing_deg in ("Still", 0), ("Turning", SWING_DEG):
             rng, trials = np.random.default_rng(0), []
             for seed, head in enumerate(islice(cycle(heads), TRIALS)):
-                azimuth, elevation = angles(rng.choice(head.doa[within(head.doa, None, elevations_deg)]))
+                doa = rng.choice(head.doa[within(head.doa, None, elevations_deg)])
+                azimuth, elevation = map(float, angles(doa))
                 reading = readings[rng.integers(len(readings))]
                 dry = reading[rng.integers(len(reading) - SECONDS * RATE) :][: SECONDS * RATE], RATE
                 options = binloc.RenderOptions(

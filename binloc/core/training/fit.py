@@ -26,8 +26,8 @@ TWIN_SYMMETRY = 0.9
 # The head and shoulders ring for about this long. Finer ripple across frequency is the room's.
 RINGING_S = 0.004
 # A head's level difference changes over frequency; a bare pair's does not. This is the least RMS change
-# for a head, per unit of leftness, within this much ringing. A room gives a bare pair about 0.1.
-HEAD_SHADOW, SHADOW_RINGING_S = 0.17, 0.0005
+# for a head, per unit of leftness, within this much ringing. A head has 0.2 or more; a pair in a room, 0.1.
+HEAD_SHADOW, SHADOW_RINGING_S = 0.15, 0.0005
 # A bare pair's cues are modelled as the same at all frequencies, which is never quite so.
 BARE_PAIR_ERROR = 0.02
 # Cue errors under this hardly matter beside those of any real recording.
