@@ -75,10 +75,10 @@ def log_files(pose: PathLike) -> list[str]:
 
 def check_span(pose: Pose, name: str, duration_s: float) -> None:
     """Refuse a whole sound of this length if it lies well outside the log's times."""
-    first_s, last_s, step_s = pose.time_s[0], pose.time_s[-1], usual_step_s(pose)
+    first_s, last_s = pose.time_s[0], pose.time_s[-1]
     slack_s = np.clip(duration_s / 3, *SLACK_S)
     # Whole milliseconds are at least 1 apart.
-    if last_s > MILLISECONDS_RATIO * duration_s and step_s >= 1:
+    if last_s > MILLISECONDS_RATIO * duration_s and usual_step_s(pose) >= 1:
         remedy = "Its times look like milliseconds: give seconds, or head the column 'time (ms)'"
     elif first_s > slack_s:
         remedy = "If that is clock time, count from the start of the audio; if not, cut the audio to the log"
