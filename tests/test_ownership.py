@@ -17,7 +17,7 @@ from binloc.io.hdf5 import writing
 from binloc.io.labels import Label, write_labels
 from binloc.io.ownership import KINDS, may_replace, refuse_overwrite
 from binloc.io.scores import Scored, write_scores, write_trials
-from binloc.io.tables import location_writer, table_output
+from binloc.io.tables import LocationTable, location_writer, table_output
 from binloc.steps.plot import save_figure
 from binloc.steps.render import render_file, render_folder
 
@@ -82,15 +82,14 @@ def folder(tmp_path_factory, arc_model):
     for name, write in {
         "found.csv": lambda out: location_writer(out, "csv")("a.wav", rows),
         "found.jsonl": lambda out: location_writer(out, "jsonl")("a.wav", rows),
-        **{
-            f"turns.{style}": lambda out, style=style: location_writer(out, style)("a b.wav", [turn])
-            for style in ("rttm", "audacity", "textgrid")
-        },
         "trials.csv": lambda out: write_trials(out, {"a": scored}),
         "compared.csv": lambda out: write_trials(out, {"a": scored, "b": scored}),
     }.items():
         write(text := io.StringIO())
         (path / name).write_text(text.getvalue())
+    for style in ("rttm", "audacity", "textgrid"):
+        with LocationTable(str(path / f"turns.{style}"), style, ["a b.wav"]).writing(lambda: True) as write:
+            write("a b.wav", [turn])
 
     for kind, each in {"scores": scored, "turns": api.evaluate_turns([turn], path / "named.rttm")}.items():
         for style, names in SCORES:

@@ -18,7 +18,7 @@ from binloc.io.formats import STYLE_OF_SUFFIX
 from binloc.io.outputs import whole_or_partial, writable
 from binloc.io.ownership import is_stream, refuse_overwrite
 from binloc.io.source import STANDARD_STREAM, PathLike
-from binloc.io.turns import TURN_STYLES, recording_id, recording_ids
+from binloc.io.turns import TURN_STYLES, recording_ids
 
 COLUMNS = ("file", "start", "end", "source", "azimuth", "elevation", "radius", "lateral", "level", "note")
 # A spreadsheet would run a name that starts with one of the first four; a reader would trim the others.
@@ -86,12 +86,7 @@ class CsvTable:
 
 
 def location_writer(stream: TextIO, style: str) -> Writer:
-    """A function that writes and flushes one input's next locations, as "csv" or "jsonl".
-
-    In the styles "rttm", "audacity" and "textgrid" it takes all of an input's locations at once.
-    """
-    if style in TURN_STYLES:
-        return lambda path, rows: _write_turns(stream, style, recording_id(path), Turns(rows))
+    """A function that writes and flushes one input's next locations, as "csv" or "jsonl"."""
     if style == "csv":
         table = CsvTable(stream)
         return lambda path, rows: table.write(values(path, row) for row in rows)
@@ -112,11 +107,6 @@ def location_writer(stream: TextIO, style: str) -> Writer:
         stream.flush()
 
     return write
-
-
-def _write_turns(stream: TextIO, style: str, name: str, turns: Turns) -> None:
-    stream.writelines(line + "\n" for line in TURN_STYLES[style](name, turns))
-    stream.flush()
 
 
 class LocationTable:
@@ -155,7 +145,8 @@ class LocationTable:
             def flush() -> None:
                 if waiting:
                     path, turns = waiting.popitem()
-                    _write_turns(stream, self.style, self._ids[path], turns)
+                    stream.writelines(line + "\n" for line in TURN_STYLES[self.style](self._ids[path], turns))
+                    stream.flush()
 
             def gather(path: str, rows: Sequence[Location]) -> None:
                 if path not in waiting:
