@@ -14,6 +14,7 @@ from binloc.core.answers.location import MOST_SOURCES, LocateOptions, Location
 from binloc.core.diarization import pipeline
 from binloc.core.diarization.evidence import Reader, Steps
 from binloc.core.features.windows import Window
+from binloc.core.localize.rows import rows_of
 from binloc.core.localize.sources import Scene
 from binloc.core.models.aligned import AlignedLikelihood
 from binloc.core.models.model import Model
@@ -123,7 +124,8 @@ class Diarizer(Localizer):
                     yield steps
 
             def describe(scene: Scene) -> Location:
-                return self.pipeline(name, posed=posed).rows(Window(0, total_s, None), scene)[0]
+                answered = self.pipeline(name, posed=posed).answer(Window(0, total_s, None), scene)
+                return rows_of([answered], self.model.region, self.options)[0][0]
 
             def locate() -> list[Location]:
                 nonlocal notes

@@ -18,6 +18,7 @@ from binloc.core.features.channels import Fault
 from binloc.core.features.windows import Window
 from binloc.core.localize.observation import Observation
 from binloc.core.localize.pipeline import BATCH, Pipeline, Posed, check, scenes
+from binloc.core.localize.rows import rows_of
 from binloc.core.models.aligned import AlignedLikelihood
 from binloc.core.models.likelihood import Likelihood
 from binloc.core.models.model import Model
@@ -168,10 +169,11 @@ class Localizer:
         found = scenes(
             self.model, self._likelihood, self.options, [window for _, window in named], posed and posed.room
         )
-        return [
-            self.pipeline(name, posed=posed).rows(window, scene)
+        answered = [
+            self.pipeline(name, posed=posed).answer(window, scene)
             for (name, window), scene in zip(named, found, strict=True)
         ]
+        return rows_of(answered, self.model.region, self.options)
 
     def pipeline(self, name: str, live: bool = False, posed: Posed | None = None) -> Pipeline:
         """One for a recording that messages call by this name."""

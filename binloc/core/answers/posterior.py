@@ -66,7 +66,7 @@ class Posteriors:
         return on_map(self.points[span], probability, self.model_error_deg[index], region)
 
 
-def widened(radius_deg: np.ndarray, error_deg: np.ndarray | float) -> np.ndarray:
+def widened(radius_deg: np.ndarray | float, error_deg: np.ndarray | float) -> np.ndarray:
     """A radius with an error added. Cubes add, not squares, since a wide posterior is long and thin."""
     return np.minimum(np.cbrt(radius_deg**3 + error_deg**3), 180)
 
@@ -114,10 +114,10 @@ def _closeness(centres: np.ndarray, lifted: np.ndarray, width_deg: float) -> np.
 
 
 def radius_deg(draws: np.ndarray, doa: np.ndarray) -> np.ndarray:
-    """The cone round each direction (N, 3) that holds 90% of its draws."""
-    rank = int((1 - RADIUS_SHARE) * draws.shape[1])
-    cosines = np.partition((draws @ doa[:, :, None])[..., 0], rank, axis=1)[:, rank]
-    return np.degrees(np.arccos(np.clip(cosines, -1, 1)))
+    """The cone round each direction (..., 3) that holds 90% of its draws."""
+    rank = int((1 - RADIUS_SHARE) * draws.shape[-2])
+    cosines = np.partition((draws @ doa[..., None])[..., 0], rank)[..., rank]
+    return np.degrees(np.arccos(cosines.clip(-1, 1)))
 
 
 def modes(draws: np.ndarray, main: np.ndarray, error_deg: float) -> list[Mode]:

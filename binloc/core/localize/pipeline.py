@@ -7,11 +7,12 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from binloc.core.answers.location import HOLD_S, LocateOptions, Location
+from binloc.core.answers.posterior import widened
 from binloc.core.features.channels import Fault
 from binloc.core.features.windows import Window, Windows
 from binloc.core.localize.belief import BelievingTrack
 from binloc.core.localize.observation import Observation, Observer
-from binloc.core.localize.rows import Rows
+from binloc.core.localize.rows import Answer, Answered, rows_of
 from binloc.core.localize.sources import Scene, Source, find_sources
 from binloc.core.localize.tracking import Sighting, Track, Tracker
 from binloc.core.models.likelihood import FAULT_NATS, Likelihood
@@ -28,6 +29,8 @@ BATCH = 64
 # A second of sound changes the log odds of a fault by at most this, and they stay within it, so that one odd
 # window raises no alarm.
 FAULT_NATS_PER_S = 12.0
+# When all tracks drift together, the radius covers this much of their motion.
+DRIFT_S = 1.0
 
 
 class Posed(NamedTuple):
@@ -94,21 +97,36 @@ class Pipeline:
         found = scenes(
             self._model, self._likelihood, self._options, windows, self._posed and self._posed.room
         )
-        return [row for each in zip(windows, found, strict=True) for row in self.rows(*each)]
+        answered = [self.answer(*each) for each in zip(windows, found, strict=True)]
+        return [row for rows in rows_of(answered, self._model.region, self._options) for row in rows]
 
-    def rows(self, window: Window[Observation], scene: Scene) -> list[Location]:
-        """The next window's rows: one for each source or track, or else an empty one."""
+    def answer(self, window: Window[Observation], scene: Scene) -> Answered:
+        """For the next window: its sources, or its tracks."""
         notes = ("channels",) if self._is_faulty(window, scene) else ()
         empty = Location(window.start_s, window.end_s, None, None, None, None, None, scene.level_db, notes)
-        middle_s = (window.start_s + window.end_s) / 2
-        axes = head_axes(*self._posed.pose.at(middle_s)) if self._posed else None
-        rows = Rows(self._model.region, self._options, scene, empty, axes)
+        answered = Answered(empty, several=scene.several)
+        if self._posed:
+            middle_s = (window.start_s + window.end_s) / 2
+            answered = answered._replace(axes=head_axes(*self._posed.pose.at(middle_s)))
         if self._tracker is None:
-            return rows.of_sources() or [empty]
-        tracks = self._tracker.step([_sighting(source, scene, axes) for source in scene.sources])
-        if not tracks or notes:
-            return [empty]
-        return rows.of_tracks(tracks, 0.0 if self._posed else self._tracker.drift_deg())
+            sources = enumerate(scene.sources, 1)
+            return answered._replace(
+                answers=[Answer(n, each.doa, each.radius_deg, each) for n, each in sources]
+            )
+        tracks = self._tracker.step([_sighting(source, scene, answered.axes) for source in scene.sources])
+        if notes:
+            return answered
+        drift_deg = 0.0 if self._posed else self._tracker.drift_deg()
+        answers = [
+            Answer(
+                track.source,
+                track.doa,
+                float(widened(track.radius_deg, drift_deg * DRIFT_S)) if drift_deg else track.radius_deg,
+                None if track.sighting is None else scene.sources[track.sighting],
+            )
+            for track in tracks
+        ]
+        return answered._replace(answers=answers, turning=bool(drift_deg))
 
     def _is_faulty(self, window: Window[Observation], scene: Scene) -> bool:
         """A fault lasts, so the evidence for it adds up from window to window."""
@@ -124,12 +142,11 @@ class Pipeline:
         return True
 
 
-def _sighting(source: Source, scene: Scene, axes: np.ndarray | None) -> Sighting:
+def _sighting(source: Source, scene: Scene, axes: np.ndarray) -> Sighting:
     found, n, *_ = source
-    sighting = Sighting(
-        found.draws[n], found.doa[n], found.radius_deg[n], found.model_error_deg[n], scene.slip_deg
+    return Sighting(
+        found.draws[n], source.doa, source.radius_deg, found.model_error_deg[n], scene.slip_deg, axes
     )
-    return sighting if axes is None else sighting._replace(axes=axes)
 
 
 def scenes(

@@ -1,6 +1,7 @@
 """From windows to the sources in each: the likelihood, Bayes' rule, and several talkers."""
 
 from collections.abc import Sequence
+from itertools import count
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -27,6 +28,14 @@ class Source(NamedTuple):
     level_db: float
     uncovered: bool = False  # it sounds as if it were behind or above what the model covers
     sweep_deg: float = 0.0  # how far it moved within the window, as the head heard it
+
+    @property
+    def doa(self) -> np.ndarray:
+        return self.posteriors.doa[self.row]
+
+    @property
+    def radius_deg(self) -> float:
+        return float(self.posteriors.radius_deg[self.row])
 
 
 class Scene(NamedTuple):
@@ -75,17 +84,42 @@ def find_sources(
                 detection.sweep_deg[n] * (detection.moving[n] > 0),
             )
             sources = [Source(found, int(rows[n]), level_db, uncovered, float(sweep_deg))]
-        if sources and options.sources != 1:
-            sources, several[n] = _talkers(model, options, segments[n], sources[0], room), False
         scenes.append(Scene(sources, level_db, bool(several[n]), *fault, float(slips_deg[n])))
-    return scenes
+    return scenes if options.sources == 1 else _with_talkers(model, options, scenes, segments, room)
 
 
-def _talkers(
-    model: Likelihood, options: LocateOptions, window: Segment, single: Source, room: "RoomFrame | None"
-) -> list[Source]:
-    """Each talker's share of the bins gives a posterior, as one source's do."""
-    assert isinstance(model, AlignedLikelihood) and window.bins is not None
+def _with_talkers(
+    model: Likelihood,
+    options: LocateOptions,
+    scenes: list[Scene],
+    windows: list[Segment],
+    room: "RoomFrame | None",
+) -> list[Scene]:
+    """Each talker's share of a window gives a posterior, as a whole window does."""
+    assert isinstance(model, AlignedLikelihood)
+    shares = [
+        _shares(model, options, window, room) if scene.sources else []
+        for scene, window in zip(scenes, windows, strict=True)
+    ]
+    if talkers := [talker for each in shares for talker in each]:
+        if room is None:
+            found = posteriors(model, CueStats.stack([talker.stats for talker in talkers]), divided=True)
+        else:
+            turned = room.heard([talker.pieces for talker in talkers], divided=True)
+            found = room.grid.posteriors(room.likelihood(turned))
+    rows, divided = count(), []
+    for scene, window, each in zip(scenes, windows, shares, strict=True):
+        gain_db = scene.level_db - window.stats.level_db
+        sources = [Source(found, next(rows), float(talker.stats.level_db + gain_db)) for talker in each]
+        divided.append(scene._replace(sources=sources or scene.sources, several=False))
+    return divided
+
+
+def _shares(
+    model: AlignedLikelihood, options: LocateOptions, window: Segment, room: "RoomFrame | None"
+) -> list[Segment]:
+    """A window divided among its talkers, loudest first: none if it is best left whole."""
+    assert window.bins is not None
     # A tracker is told only of talkers that are really heard, or it would follow phantoms.
     least = 1 if options.sources == "auto" or options.track else options.most_sources
     stats = CueStats.stack([window.stats])[0]
@@ -94,19 +128,12 @@ def _talkers(
     members = search.find(least, options.most_sources)
     # One talker is best judged from the whole window, unless the ranges have shut others out.
     if not members or (len(members) == 1 and not options.allowed):
-        return [single]
-    own = CueStats.stack(search.split(members, stats))
-    if room is None:
-        found = posteriors(model, own, divided=True)
-    else:
-        parts = {cell: search.split(members, piece.stats, cell) for cell, piece in window.pieces.items()}
-        each = [
-            {cell: piece.narrowed(parts[cell][n]) for cell, piece in window.pieces.items()}
-            for n in range(len(members))
-        ]
-        found = room.grid.posteriors(room.likelihood(room.heard(each, divided=True)))
-    levels_db = own.level_db - stats.level_db + single.level_db
-    return [Source(found, row, level_db) for row, level_db in enumerate(levels_db.tolist())]
+        return []
+    parts = {cell: search.split(members, piece.stats, cell) for cell, piece in window.pieces.items()}
+    return [
+        Segment(own, None, {cell: piece.narrowed(parts[cell][n]) for cell, piece in window.pieces.items()})
+        for n, own in enumerate(search.split(members, stats))
+    ]
 
 
 def _faults(stats: CueStats, detection: Detection) -> list[tuple[Fault, float]]:

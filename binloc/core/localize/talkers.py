@@ -1,6 +1,7 @@
 """Several talkers at once. Each bin belongs to one of them or to the background, with shares by frame."""
 
 from dataclasses import replace
+from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +11,6 @@ from binloc.core.features.onsets import Weights
 from binloc.core.features.stats import CueStats
 from binloc.core.models.aligned import Views
 from binloc.core.space.directions import arc_deg, lateral_deg
-from binloc.core.space.lattice import rowwise_product
 
 # Bins of less weight are mostly noise or echo. A long window keeps only the heaviest of the rest.
 LEAST_WEIGHT, MOST_BINS = 0.7, 30_000
@@ -136,8 +136,7 @@ class Talkers:
         mixture = self._fitted([], self._rest, ones, 0)
         while len(mixture.nodes) < most and (candidates := self._candidates(mixture)):
             trial = max((self._added(mixture, node) for node in candidates), key=lambda each: each.fit)
-            for _ in range(RELOCATIONS):
-                trial = self._relocated(trial)
+            trial = self._relocated(trial)
             if len(mixture.nodes) >= least and not self._is_another(mixture, trial):
                 break
             mixture = trial
@@ -146,8 +145,9 @@ class Talkers:
     def _is_another(self, without: _Mixture, trial: _Mixture) -> bool:
         """Whether a further talker is real."""
         doa = self._table.lattice.nodes[self._turned[:, trial.nodes]]
-        first, second = np.triu_indices(len(trial.nodes), 1)
-        alike = np.abs(lateral_deg(doa[:, first]) - lateral_deg(doa[:, second])) < APART_ACROSS_DEG
+        first, second = map(list, zip(*combinations(range(len(trial.nodes)), 2), strict=True))
+        lateral = lateral_deg(doa)
+        alike = np.abs(lateral[:, first] - lateral[:, second]) < APART_ACROSS_DEG
         if np.any(alike.all(axis=0) & (arc_deg(doa[0, first], doa[0, second]) < APART_ROUND_DEG)):
             return False
         # In a pose that puts two on one cone, either may take up the other's error. Better poses decide.
@@ -196,18 +196,25 @@ class Talkers:
         return self._fitted([*mixture.nodes, node], densities, shares, TRIAL_ROUNDS)
 
     def _relocated(self, mixture: _Mixture) -> _Mixture:
-        """Each talker at the best direction for its bins, near its present one and clear of the others."""
+        """EM on the directions too, until they stand still."""
+        moved = True
+        for _ in range(RELOCATIONS):
+            nodes = self._best_nodes(mixture) if moved else mixture.nodes
+            moved, densities = nodes != mixture.nodes, mixture.densities.copy()
+            for row, (old, new) in enumerate(zip(mixture.nodes, nodes, strict=True), 1):
+                if new != old:
+                    densities[row] = self._density(new)
+            mixture = self._fitted(nodes, densities, mixture.shares, SHARE_ROUNDS)
+        return mixture
+
+    def _best_nodes(self, mixture: _Mixture) -> list[int]:
+        """Each talker's best direction for its bins, near its present one and clear of the others."""
         scores = self._scores(mixture.members[1:])
         likeness = self._likeness(mixture.nodes)
         taken = likeness > MOST_ALIKE
         scores[(likeness < NEARBY) | (taken.sum(axis=0) > taken)] = -np.inf
         best = self._table.lattice.centres[scores.argmax(axis=1)]
-        nodes = np.where(np.isfinite(scores.max(axis=1)), best, mixture.nodes).tolist()
-        densities = mixture.densities.copy()
-        for row, (old, new) in enumerate(zip(mixture.nodes, nodes, strict=True), 1):
-            if new != old:
-                densities[row] = self._density(new)
-        return self._fitted(nodes, densities, mixture.shares, SHARE_ROUNDS)
+        return np.where(np.isfinite(scores.max(axis=1)), best, mixture.nodes).tolist()
 
     def _candidates(self, mixture: _Mixture) -> list[int]:
         """Distinct directions that best explain the bins which the talkers so far explain least."""
@@ -219,12 +226,13 @@ class Talkers:
         # The linear score cannot rank directions far apart, so it only nominates one for each cone.
         cells = self._table.cones[np.arange(len(self._table.cones)), scores[self._table.cones].argmax(axis=1)]
         nodes = centres[cells[np.isfinite(scores[cells])]]
-        worst = np.argsort(mixture.likelihoods)[:PROBED_BINS]
+        worst = np.flatnonzero(mixture.likelihoods <= np.sort(mixture.likelihoods)[:PROBED_BINS][-1])
         expected = self._expected(nodes, self._place[worst])
-        miss = 1 - np.einsum("kcn,cn->kn", expected, self._pulls[:, worst])
+        miss = 1 - np.einsum("kcn,cn->kn", expected, self._pulls.take(worst, axis=1))
         odds = FIRST_SHARE * self._peak[worst] / mixture.likelihoods[worst]
         promise = np.log1p(odds / (miss * miss)).sum(axis=1)
-        peaks = np.flatnonzero(promise >= np.maximum(np.r_[promise[1:], 0], np.r_[0, promise[:-1]]))
+        beside = np.concatenate([[0], promise, [0]])
+        peaks = np.flatnonzero(promise >= np.maximum(beside[2:], beside[:-2]))
         return nodes[peaks[np.argsort(-promise[peaks])[:CANDIDATES]]].tolist()
 
     def _scores(self, weights: np.ndarray) -> np.ndarray:
@@ -235,7 +243,7 @@ class Talkers:
             for row in weights
         ]
         weighted = np.array(pulls, np.float32).reshape(len(weights), 3, poses, -1).swapaxes(1, 2) * self._say
-        by_pose = rowwise_product(weighted.reshape(len(weights) * poses, -1), self._table.matrix.T)
+        by_pose = self._table.tiled.products(weighted.reshape(len(weights) * poses, -1))
         by_pose = by_pose.reshape(len(weights), -1)
         scores = by_pose.take(self._cells, axis=1).sum(axis=1)
         return np.where(self._allowed, scores, -np.inf)

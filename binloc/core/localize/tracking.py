@@ -1,12 +1,13 @@
 """Following sources from window to window: a Kalman filter for each, updated from the windows' posteriors."""
 
 from collections.abc import Sequence
+from math import acos, cos, degrees, hypot, radians, sqrt
 from typing import NamedTuple
 
 import numpy as np
 
 from binloc.core.answers.posterior import MODE_REACH_DEG, SIGMAS_ON_ARC, radius_deg
-from binloc.core.space.directions import arc_deg, normalize, same_cone
+from binloc.core.space.directions import arc_deg, same_cone
 
 # How fast a talker's speed wanders, per root second; how long a speed lasts unheard; and how fast a new
 # talker may be moving. A livelier filter follows turns sooner and smooths less.
@@ -85,33 +86,32 @@ class Track:
     def claim(self, sighting: Sighting) -> np.ndarray:
         """Which draws are within the gate."""
         offsets = sighting.draws - self.doa
-        gate = np.linalg.inv(
-            self.covariance[:3, :3] + np.radians(np.hypot(GATE_DEG, sighting.slip_deg)) ** 2 * _EYE
-        )
+        gate = np.linalg.inv(self.covariance[:3, :3] + _blur(GATE_DEG, sighting.slip_deg))
         expected = np.einsum("ni,ni->n", offsets @ gate, offsets) < GATE_SIGMAS**2
-        expected &= sighting.draws @ self.doa > np.cos(np.radians(WIDEST_GATE_DEG))
+        expected &= sighting.draws @ self.doa > cos(radians(WIDEST_GATE_DEG))
         # A talker who paused may as well have stopped as walked on.
-        return expected | (sighting.draws @ self._last_heard > np.cos(np.radians(GATE_SIGMAS * GATE_DEG)))
+        return expected | (sighting.draws @ self._last_heard > cos(radians(GATE_SIGMAS * GATE_DEG)))
 
     def update(self, sighting: Sighting, claimed: np.ndarray, shared: bool) -> None:
         """Take in a sighting, without changing course if it is `shared` with another track."""
-        self.support += (1 - SUPPORT_MEMORY) * (claimed.mean() - self.support)
+        share = _share(claimed)
+        self.support += (1 - SUPPORT_MEMORY) * (share - self.support)
         if self.support < LEAST_SUPPORT and not self.claim(sighting._replace(draws=sighting.doa[None]))[0]:
             self.restart(sighting)
             return
-        if claimed.any() and not shared:
-            centre = sighting.draws[claimed].mean(axis=0)
+        if share and not shared:
+            draws = sighting.draws.compress(claimed, axis=0)
+            centre = np.full(len(draws), 1 / len(draws)) @ draws
             # A posterior that spills over the gate is vaguer than the part within it.
-            noise = _scatter(sighting.draws[claimed] - centre, sighting.slip_deg) / claimed.mean() ** 2
+            noise = _scatter(draws - centre, sighting.slip_deg) / share**2
             gain = self.covariance[:, :3] @ np.linalg.inv(self.covariance[:3, :3] + noise)
             self.state = self.state + gain @ (centre - self.doa)
             self.covariance = self.covariance - gain @ self.covariance[:3]
             self._onto_sphere()
         # A room biases every window alike, so hearing more of them does not narrow the radius.
-        around = float(radius_deg(sighting.draws[None], self.doa[None])[0])
-        self.radius_deg, self.unheard_s = max(sighting.radius_deg, around), 0.0
+        self.radius_deg = max(sighting.radius_deg, float(radius_deg(sighting.draws, self.doa)))
+        self.unheard_s, self._last_heard = 0.0, self.doa.copy()
         self.sightings += 1
-        self._last_heard = self.doa.copy()
 
     def is_passing(self, other: "Track") -> bool:
         """Whether both are well known, and this one was heard lately and moves another way."""
@@ -125,12 +125,27 @@ class Track:
         return float(min(np.hypot(self.radius_deg, SIGMAS_ON_ARC * drift), 180))
 
     def _onto_sphere(self) -> None:
-        self.state[:3] = normalize(self.state[:3])
-        self.state[3:] -= self.state[:3] * (self.state[3:] @ self.state[:3])
+        doa, velocity = self.state[:3], self.state[3:]
+        doa /= sqrt(doa @ doa)
+        velocity -= doa * (velocity @ doa)
 
 
 def _scatter(offsets: np.ndarray, slip_deg: float) -> np.ndarray:
-    return offsets.T @ offsets / max(len(offsets), 1) + np.radians(np.hypot(JITTER_DEG, slip_deg)) ** 2 * _EYE
+    return offsets.T @ offsets / max(len(offsets), 1) + _blur(JITTER_DEG, slip_deg)
+
+
+def _blur(*errors_deg: float) -> np.ndarray:
+    """The covariance of independent errors, alike in every direction."""
+    return radians(hypot(*errors_deg)) ** 2 * _EYE
+
+
+def _share(claimed: np.ndarray) -> float:
+    return np.count_nonzero(claimed) / len(claimed)
+
+
+def _is_flipped(sighting: Sighting, track: Track) -> bool:
+    on_cone = same_cone(sighting.axes @ track.doa, sighting.axes @ sighting.doa)
+    return bool(on_cone and sighting.radius_deg > FLIPPED_DEG)
 
 
 class Tracker:
@@ -184,13 +199,9 @@ class Tracker:
         for index, sighting in enumerate(sightings):
             for track in self._tracks:
                 claimed = track.claim(sighting)
-                flipped = (
-                    same_cone(sighting.axes @ track.doa, sighting.axes @ sighting.doa)
-                    and sighting.radius_deg > FLIPPED_DEG
-                )
-                if claimed.mean() >= LEAST_CLAIM or flipped:
-                    distance = float(arc_deg(track.doa, sighting.doa))
-                    pairs.append((distance - CLAIM_DEG * claimed.mean(), index, track.source, track, claimed))
+                if (share := _share(claimed)) >= LEAST_CLAIM or _is_flipped(sighting, track):
+                    distance_deg = degrees(acos(max(-1, min(track.doa @ sighting.doa, 1))))
+                    pairs.append((distance_deg - CLAIM_DEG * share, index, track.source, track, claimed))
         owners: dict[int, Track] = {}
         claims = {}
         for _, index, _, track, claimed in sorted(pairs, key=lambda pair: pair[:3]):

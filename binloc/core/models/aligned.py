@@ -19,7 +19,7 @@ from binloc.core.models.head import HeadModel
 from binloc.core.models.likelihood import Detection
 from binloc.core.models.scorer import Encoding, Scorer
 from binloc.core.models.scorer_inputs import MIRROR, ScorerInputs, WindowInputs
-from binloc.core.space.lattice import rowwise_product
+from binloc.core.space.products import rowwise_product
 from binloc.core.space.region import Region
 
 # Echoes and the model's error do not average out, so a longer window counts only as much as this.

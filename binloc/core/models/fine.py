@@ -8,7 +8,7 @@ from binloc.core.features import cues
 from binloc.core.features.stats import CueStats
 from binloc.core.models.head import HeadModel
 from binloc.core.models.steering import SteeringTable
-from binloc.core.space.lattice import rowwise_product
+from binloc.core.space.products import rowwise_product
 from binloc.core.space.region import Region
 
 # The factors of the five terms in `variance` below. The scorer scales their result in each band.
@@ -86,5 +86,5 @@ class FineTerm:
             tones = alpha[:, -1:, None] * heard.tones
             weighted, perfect = weighted + tones, perfect + cues.length(tones)
         merge = self.table.merge
-        agreement = rowwise_product(merge(weighted).reshape(len(kappa), -1), self.table.matrix.T)
+        agreement = self.table.tiled.products(merge(weighted).reshape(len(kappa), -1))
         return agreement - merge(perfect).sum(axis=1, keepdims=True)

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from binloc.core.space.lattice import rowwise_product
+from binloc.core.space.products import rowwise_product
 
 Array = Any
 # What a window may hold. `Scorer.classes` follows this order.

@@ -17,7 +17,7 @@ from binloc.core.models.cones import cone_of
 from binloc.core.models.fine import ALPHA_BANDS, FineTerm, MeanCues
 from binloc.core.models.head import LEVEL_CENTRES_HZ, band_means, searched
 from binloc.core.space.directions import unit, wrap_deg
-from binloc.core.space.lattice import rowwise_product
+from binloc.core.space.products import TiledVectors
 from binloc.core.space.region import Region
 
 # Bands widen from about 150 to 350 Hz, which resolves the shoulder's echo and the pinna's notches.
@@ -73,7 +73,7 @@ class ScorerInputs:
 
         stride = round(_RIVAL_ROWS_DEG / np.diff(lattice.elevation.nodes_deg).max(initial=1))
         rows = lattice.centres.reshape(lattice.shape)[min(stride, lattice.shape[0]) // 2 :: stride]
-        self._rivals = fine.table.matrix[rows.ravel()].T
+        self._rivals = TiledVectors(fine.table.matrix[rows.ravel()])
         itd_s, settings = np.abs(head.itd_s(doa)).max(), head.settings
         lags_s = np.fft.fftfreq(settings.frame_samples, settings.rate_hz / settings.frame_samples)
         self._possible_lags = np.abs(lags_s) <= 1.3 * itd_s + 1 / settings.rate_hz
@@ -227,7 +227,7 @@ class ScorerInputs:
         return [
             _in_bands(wide, self._averages[1]).reshape(len(mean), -1),
             np.log(np.maximum(misfit, 0) / (kappa + 1e-9) + 1e-3),
-            rowwise_product(rivals, self._rivals).max(axis=1).reshape(-1, 3),
+            self._rivals.products(rivals).max(axis=1).reshape(-1, 3),
             np.column_stack(
                 [
                     cues.agreement(mean, mu).sum(axis=1),

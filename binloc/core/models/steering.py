@@ -8,6 +8,7 @@ from binloc.core.features import cues
 from binloc.core.models.head import HeadModel, searched
 from binloc.core.space.directions import lateral_deg, unit
 from binloc.core.space.lattice import Lattice
+from binloc.core.space.products import TiledVectors
 from binloc.core.space.region import Region
 
 # The highest frequency's phase turns at most this far from node to node, which interpolation can follow.
@@ -51,6 +52,7 @@ class SteeringTable:
         self.likeness = lru_cache(_REMEMBERED_NODES)(self._likeness)
 
         self.cues = self.at(self.lattice.nodes)
+        self.tiled = TiledVectors(self.matrix)
 
     def at(self, doa: np.ndarray) -> np.ndarray:
         """The cues (N, 3, columns) expected from any directions (N, 3)."""
@@ -70,7 +72,7 @@ class SteeringTable:
         return np.array([np.resize(cells, max(map(len, members))) for cells in members])
 
     def _likeness(self, node: int) -> np.ndarray:
-        agreement = self.matrix @ self.cues[node].ravel()
+        agreement = self.tiled.products(self.matrix[[node]])[0]
         return agreement[self.lattice.centres] / self._columns
 
     def merge(self, values: np.ndarray) -> np.ndarray:

@@ -6,16 +6,13 @@ from typing import NamedTuple
 import numpy as np
 
 from binloc.core.space.directions import unit
+from binloc.core.space.products import rowwise_product
 from binloc.core.space.region import Region
 
 # Interpolation uses this many nodes on each side, so the lattice runs that far past its region.
 REACH = 4
 # Each cell is split into this many points along each axis.
 SPLIT = 4
-# BLAS rounds differently at the ragged edges of a product. This many columns fill its kernels exactly.
-_BLOCK = 16
-# This much of a matrix stays in a core's own cache while all the rows pass.
-_CACHED_VALUES = 1 << 17
 
 
 class Axis(NamedTuple):
@@ -98,22 +95,8 @@ class Lattice:
         thinner than a step, whose height would otherwise depend on how near it happens to pass.
         """
         around = values.ravel().take((rows * values.shape[1] + self._corners[cells])[:, None] + self._around)
-        shapes = blockwise_product(around, self._taps).reshape(len(cells), 5, -1)
+        shapes = rowwise_product(around, self._taps).reshape(len(cells), 5, -1)
         slopes, bends = np.abs(shapes[:, 1:3]), np.maximum(-shapes[:, 3:], np.float32(1e-9))
         moves = np.minimum(slopes / bends, np.float32(0.5))
         gains = moves * (slopes - np.float32(0.5) * bends * moves)
         return shapes[:, 0] + np.maximum(gains[:, 0], gains[:, 1])
-
-
-def rowwise_product(rows: np.ndarray, matrix: np.ndarray) -> np.ndarray:
-    """rows @ matrix, where a row's bits do not depend on the other rows, or on how many there are."""
-    rows, step = np.ascontiguousarray(rows)[:, None], max(1, _CACHED_VALUES // len(matrix))
-    return np.hstack([(rows @ matrix[:, at : at + step])[:, 0] for at in range(0, matrix.shape[1], step)])
-
-
-def blockwise_product(rows: np.ndarray, matrix: np.ndarray) -> np.ndarray:
-    """The same, which is quicker for hundreds of rows and slower for a few."""
-    padded = np.zeros((-(-len(rows) // _BLOCK) * _BLOCK, rows.shape[1]), rows.dtype)
-    padded[: len(rows)] = rows
-    products = matrix.T @ padded.reshape(-1, _BLOCK, rows.shape[1]).transpose(0, 2, 1)
-    return np.ascontiguousarray(products.transpose(0, 2, 1)).reshape(-1, matrix.shape[1])[: len(rows)]
