@@ -14,7 +14,8 @@ from binloc.core.simulation.room import Listener
 from binloc.core.space.directions import unit
 from binloc.core.space.spacing import spaced, within
 from binloc.core.training import pipeline, takes
-from binloc.io.model import load_scorer, save_model
+from binloc.io.model import save_model
+from binloc.io.scorer import load_scorer
 from binloc.io.sofa import read_sofa
 
 SPEECH = Path(__file__).parents[1] / "data" / "speech.flac"

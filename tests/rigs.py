@@ -7,7 +7,7 @@ from binloc.core.features.stats import CueStats
 from binloc.core.features.stft import Settings, transform
 from binloc.core.space.directions import arc_deg, unit
 from binloc.core.training import pipeline, takes
-from binloc.io.model import load_scorer
+from binloc.io.scorer import load_scorer
 
 RATE = 16000
 SETTINGS = Settings()

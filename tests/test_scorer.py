@@ -20,7 +20,7 @@ from binloc.core.simulation.room import Listener, Room
 from binloc.core.space.directions import unit
 from binloc.core.space.spacing import nearest
 from binloc.io.builtin import SCORER_PATH, resolve
-from binloc.io.model import load_scorer
+from binloc.io.scorer import load_scorer
 
 ROOT = Path(__file__).parents[1]
 
@@ -160,7 +160,7 @@ def test_a_few_steps_of_learning_give_weights_that_locate(scene, tmp_path):
         text=True,
     )
     assert done.returncode == 0, done.stderr
-    scorer, model = load_scorer(tmp_path / "out/scorer.h5"), api.load_model(tmp_path / "out/human.h5")
+    scorer, model = load_scorer(tmp_path / "out/scorer.npy"), api.load_model(tmp_path / "out/human.h5")
     assert {name: each.shape for name, each in scorer.weights.items()} == {
         name: each.shape for name, each in load_scorer().weights.items()
     }

@@ -8,7 +8,7 @@ BUILT_IN_HEAD = "kemar"
 BUILT_IN_MODELS = "human", "kemar"
 _FOLDER = os.path.join(os.path.dirname(os.path.dirname(__file__)), "data")
 POPULATION_PATH = os.path.join(_FOLDER, "population.h5")
-SCORER_PATH = os.path.join(_FOLDER, "scorer.h5")
+SCORER_PATH = os.path.join(_FOLDER, "scorer.npy")
 
 
 def resolve(name: str | os.PathLike[str], suffix: str) -> str:

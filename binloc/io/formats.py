@@ -28,7 +28,6 @@ KIND_NAMES = {
     "features": "a feature file",
     "model": "a model",
     "posterior": "a posterior file",
-    "scorer": "the weights of the scorer",
     "population": "the population of heads",
     "sofa": "a SOFA file",
     None: "an HDF5 file of another program",

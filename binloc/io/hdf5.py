@@ -16,7 +16,7 @@ from binloc.io.formats import KIND_NAMES
 from binloc.io.outputs import refuse_terminal, replacing
 from binloc.io.source import HDF5_SIGNATURE, PathLike, Source, open_source
 
-FORMAT_VERSIONS = {"features": 1, "model": 2, "posterior": 1, "scorer": 1, "population": 1}
+FORMAT_VERSIONS = {"features": 1, "model": 2, "posterior": 1, "population": 1}
 
 # 2 GiB of float64. The responses of a dense head are some ten million values.
 MAX_ITEMS = 1 << 28
@@ -140,7 +140,6 @@ def check_format(file: h5py.File, kind: str, name: str) -> int:
             "features": "binloc extract",
             "model": "binloc train",
             "posterior": "binloc locate",
-            "scorer": "make weights",
             "population": "make weights",
         }[kind]
         raise BinlocError(f"{name}: is {KIND_NAMES[found]}, not {KIND_NAMES[kind]}. `{maker}` makes one.")

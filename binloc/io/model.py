@@ -2,7 +2,6 @@
 
 import dataclasses
 import os
-from functools import cache
 
 import h5py
 import numpy as np
@@ -12,12 +11,11 @@ from binloc.core.features import cues
 from binloc.core.features.stft import Settings
 from binloc.core.models.head import LEVEL_BANDS, HeadModel
 from binloc.core.models.model import METHODS, Model
-from binloc.core.models.scorer import Scorer
 from binloc.core.space.region import Region
 from binloc.errors import BinlocError
 from binloc.gllim import Gllim
 from binloc.io import hdf5
-from binloc.io.builtin import BUILT_IN_MODELS, SCORER_PATH, resolve
+from binloc.io.builtin import BUILT_IN_MODELS, resolve
 from binloc.io.features import read_channels, read_settings
 from binloc.io.migrations import head_from_version_1
 from binloc.io.source import PathLike
@@ -106,25 +104,6 @@ def load_model(name: PathLike) -> Model:
             read_channels(file),
             bool(hdf5.attribute(file, "from_population", 0)),
         )
-
-
-def save_scorer(scorer: Scorer, path: PathLike) -> None:
-    """Write the scorer's weights: its matrices in half precision, which changes no answer that matters."""
-    with hdf5.writing(path, "scorer") as file:
-        for name, values in scorer.weights.items():
-            hdf5.write_array(
-                file,
-                name,
-                values.astype(np.float16 if values.ndim == 2 and name != "window_1" else np.float32),
-            )
-
-
-@cache
-def load_scorer(path: PathLike = SCORER_PATH) -> Scorer:
-    """The packaged scorer, or another from `save_scorer`."""
-    with hdf5.reading(path) as file:
-        hdf5.check_format(file, "scorer", os.fspath(path))
-        return Scorer({name: hdf5.read_array(file, name, MAX_ITEMS).astype(np.float32) for name in file})
 
 
 def _gllim(group: h5py.Group, local: bool) -> Gllim:

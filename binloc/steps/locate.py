@@ -26,8 +26,9 @@ from binloc.core.space.pose import Motion, Pose
 from binloc.core.space.region import Region
 from binloc.errors import BinlocError
 from binloc.io.audio import Channels, channel_option, checked_channels
-from binloc.io.model import load_model, load_scorer
+from binloc.io.model import load_model
 from binloc.io.recording import Recording
+from binloc.io.scorer import load_scorer
 from binloc.io.source import PathLike
 from binloc.steps.sounds import Sound, opened, read_background
 

@@ -22,8 +22,8 @@ from binloc.io.audio import Channels, checked_channels
 from binloc.io.builtin import BUILT_IN_HEAD
 from binloc.io.formats import SOFA_SUFFIX
 from binloc.io.labels import label_inputs
-from binloc.io.model import load_scorer
 from binloc.io.population import load_population
+from binloc.io.scorer import load_scorer
 from binloc.io.source import PathLike
 from binloc.steps import hints
 from binloc.steps.heads import Head, labelled_responses, read_responses

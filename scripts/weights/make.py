@@ -32,8 +32,9 @@ from binloc.core.models.model import Model
 from binloc.core.models.scorer import Scorer
 from binloc.core.training.population import Population
 from binloc.io.audio import read_any
-from binloc.io.model import save_model, save_scorer
+from binloc.io.model import save_model
 from binloc.io.population import save_population
+from binloc.io.scorer import save_scorer
 from binloc.io.sofa import read_sofa
 
 T = TypeVar("T")
@@ -145,7 +146,7 @@ def main() -> None:
     each = for_seeds(partial(model_answers, kept_out, weights), calibration, args.jobs)
     answers = {key: np.concatenate([own[key] for own in each]) for key in each[0]}
     weights, answers = learn.calibrated(weights, answers)
-    save_scorer(Scorer(weights), args.output / "scorer.h5")
+    save_scorer(Scorer(weights), args.output / "scorer.npy")
     save_population(kept_out.populations[0], args.output / "population.h5")
     for name, model in zip(("human", "kemar"), taught.built_in, strict=True):
         save_model(
