@@ -103,7 +103,12 @@ def test_every_format_is_read_as_libsndfile_reads_it(read, caplog, format, endia
 def test_the_description_of_a_file(saved):
     with open_any(saved(encoded(np.zeros((100, 3)), "PCM_24", rate=44100), "caf\udce9.wav")) as sound:
         assert (sound.format, sound.subtype, sound.rate_hz) == ("WAV", "PCM_24", 44100)
-        assert (sound.channel_count, sound.frames, sound.live, sound.samples_read) == (3, 100, False, 0)
+        assert (sound.channel_count, sound.frames, sound.would_wait(), sound.samples_read) == (
+            3,
+            100,
+            False,
+            0,
+        )
         assert [block.shape for block in sound.blocks()] == [(100, 3)]
         assert sound.samples_read == 100
 
@@ -271,11 +276,13 @@ def test_live_sound_is_handed_on_as_it_arrives(monkeypatch):
         monkeypatch.setattr(sys, "stdin", stdin)
         microphone.write(wav(b"", size=0x80000000))
         with open_audio("-") as sound:
-            assert sound.live and sound.frames is None
+            assert sound.frames is None
             blocks, data = sound.blocks(), PCM.tobytes()
             microphone.write(data[:41])
             np.testing.assert_array_equal(next(blocks), SOUND[:10])
+            assert sound.would_wait()
             microphone.write(data[41:4000])
+            assert not sound.would_wait()
             np.testing.assert_array_equal(next(blocks), SOUND[10:1000])
 
 

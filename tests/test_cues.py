@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -9,7 +11,8 @@ from binloc.core.features.stft import from_stft
 from binloc.core.features.windows import Windows
 from binloc.core.models import gaussian_process
 from binloc.core.space.directions import angles, unit
-from binloc.core.space.lattice import Lattice, rowwise_product
+from binloc.core.space.lattice import Lattice
+from binloc.core.space.products import TiledVectors, rowwise_product
 from binloc.core.space.region import Region
 
 
@@ -88,12 +91,17 @@ def test_the_lattice_finds_the_most_of_a_smooth_function_near_each_point(region)
     np.testing.assert_allclose(found, wave(near).max(axis=0), atol=4e-3)
 
 
-def test_a_rowwise_product_gives_each_row_the_same_bits_in_any_company():
+@given(rows=st.integers(1, 45), inner=st.integers(1, 400), columns=st.integers(1, 300))
+def test_a_product_gives_each_row_the_same_bits_in_any_company(rows, inner, columns):
     rng = np.random.default_rng(0)
-    rows, matrix = rng.normal(size=(45, 354)).astype("f4"), rng.normal(size=(354, 900)).astype("f4")
-    together = rowwise_product(rows, matrix)
-    for index in (0, 13, 31, 44):
-        assert np.array_equal(rowwise_product(rows[index : index + 1], matrix)[0], together[index])
+    rows, vectors = (
+        rng.normal(size=(rows, inner)).astype("f4"),
+        rng.normal(size=(columns, inner)).astype("f4"),
+    )
+    for product in (partial(rowwise_product, matrix=vectors.T), TiledVectors(vectors).products):
+        together = product(rows)
+        np.testing.assert_allclose(together, rows.astype(float) @ vectors.T, atol=2e-4)
+        assert np.array_equal(np.vstack([product(row[None]) for row in rows]), together)
 
 
 def test_an_onset_outweighs_its_echo_and_steady_noise():

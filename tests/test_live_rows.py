@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 import h5py
+import numpy as np
 import pytest
 import soundfile
 from batch_jobs import wait_for
@@ -72,3 +73,12 @@ def test_someone_elses_partial_file_is_passed_by(binloc, locate):
     PARTIAL.write_text("my notes")
     assert binloc(*locate, "take.wav").status == 0
     assert PARTIAL.read_text() == "my notes"
+
+
+def test_rows_before_damage_are_not_held_back_for_a_batch(binloc, locate, scene):
+    samples = scene(30, seconds=6)
+    samples[-1] = np.nan
+    soundfile.write("damaged.wav", samples, 16000, "FLOAT")
+    done = binloc(*locate, "-", stdin=Path("damaged.wav").read_bytes())
+    assert done.status == 1 and "not finite" in done.stderr
+    assert PARTIAL.read_text().count("\n") > 15

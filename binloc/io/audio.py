@@ -1,6 +1,6 @@
 """Audio from a file, a pipe or an array, as checked blocks of float32 samples."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from numbers import Real
 from typing import Protocol
@@ -43,9 +43,9 @@ class _Decoder(Protocol):
 class Audio:
     """An open recording, to be read once. `frames` is its length in samples, if known beforehand."""
 
-    def __init__(self, name: str, decoder: _Decoder, live: bool) -> None:
-        self.name = name
-        self.live = live
+    def __init__(self, name: str, decoder: _Decoder, would_wait: Callable[[], bool] = lambda: False) -> None:
+        """`would_wait` tells whether the next block has yet to arrive."""
+        self.name, self.would_wait = name, would_wait
         self.format, self.subtype = decoder.format, decoder.subtype
         self.rate_hz, self.channel_count, self.frames = decoder.rate_hz, decoder.channel_count, decoder.frames
         self.samples_read = 0
@@ -140,13 +140,13 @@ def decoding(source: Source) -> Iterator[Audio]:
             "Give the recording itself."
         )
     if wav := open_wav(source):
-        yield Audio(source.name, wav, source.live)
+        yield Audio(source.name, wav, source.would_wait)
         return
     # Loading libsndfile takes longer than locating a short WAV file.
     from binloc.io.sndfile import open_sndfile
 
     with open_sndfile(source) as decoded:
-        yield Audio(source.name, decoded, live=False)
+        yield Audio(source.name, decoded)
 
 
 @contextmanager
@@ -223,4 +223,4 @@ def array_audio(samples: ArrayLike, rate_hz: float, name: str, whole: bool = Tru
         )
     if array.dtype.kind != "f" and array.dtype not in (np.uint8, np.int8, np.int16, np.int32):
         raise BinlocError(f"{name}: holds {array.dtype}. Give floats with full scale at 1, int16 or int32.")
-    return Audio(name, _Array(array, int(rate_hz)), live=False)
+    return Audio(name, _Array(array, int(rate_hz)))

@@ -58,8 +58,6 @@ def origin_of(path: PathLike, settings: Settings) -> Origin | None:
 class FeatureFile:
     """An open feature file, as a `Recording`. `total_s` and `frames` give its whole length."""
 
-    live = False
-
     def __init__(self, file: h5py.File, name: str) -> None:
         self.name = name
         self.duration_s = 0.0
@@ -100,8 +98,8 @@ class FeatureFile:
             f"Give the audio itself, or run: binloc extract AUDIO {options} -o OUT.h5"
         )
 
-    def spectra(self) -> Iterator[np.ndarray]:
-        """Blocks of spectra (4, frames, bins)."""
+    def spectra(self, pauses: bool = False) -> Iterator[np.ndarray]:
+        """Blocks of spectra (4, frames, bins). The file is whole, so there are no pauses."""
         # Whole chunks, since each read checks the sum of every chunk that it touches.
         step = hdf5.chunk_rows((self.settings.bins,), np.dtype(np.float32))
         for start in range(0, self.frames, step):

@@ -6,7 +6,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from binloc.core.features.stft import Settings, resample, transform
+from binloc.core.features.stft import Settings, Spectrogram, resample
 from binloc.errors import BinlocError
 from binloc.io.audio import Audio, Channels, array_audio, checked_channels, decoding
 from binloc.io.formats import FEATURE_SUFFIX, KIND_NAMES
@@ -23,14 +23,16 @@ class Recording(Protocol):
     settings: Settings
     channels: Channels | None
     source_rate_hz: int
-    live: bool
 
     @property
     def duration_s(self) -> float:
         """Seconds of the source read so far: its exact length once `spectra` is exhausted."""
 
-    def spectra(self) -> Iterator[np.ndarray]:
-        """Blocks of spectra (4, frames, bins). Sound shorter than one frame gives none."""
+    def spectra(self, pauses: bool = False) -> Iterator[np.ndarray]:
+        """Blocks of spectra (4, frames, bins). Sound shorter than one frame gives none.
+
+        With `pauses`, a block of no frames comes before each wait for a pipe, and before an error.
+        """
 
 
 class Extracted(NamedTuple):
@@ -45,7 +47,7 @@ class _AudioRecording:
         self, audio: Audio, settings: Settings | None, channels: Channels | None, tap: Tap | None = None
     ) -> None:
         audio.choose(channels)
-        self.name, self.live, self.source_rate_hz = audio.name, audio.live, audio.rate_hz
+        self.name, self.source_rate_hz = audio.name, audio.rate_hz
         self.settings = settings or Settings()
         self.channels = checked_channels(channels)
         self._audio = audio
@@ -55,9 +57,16 @@ class _AudioRecording:
     def duration_s(self) -> float:
         return self._audio.samples_read / self.source_rate_hz
 
-    def spectra(self) -> Iterator[np.ndarray]:
-        blocks = resample(self._blocks, self.source_rate_hz, self.settings.rate_hz)
-        return transform(blocks, self.settings)
+    def spectra(self, pauses: bool = False) -> Iterator[np.ndarray]:
+        spectrogram, pause = Spectrogram(self.settings), [np.empty((4, 0, self.settings.bins))] * pauses
+        try:
+            for block in resample(self._blocks, self.source_rate_hz, self.settings.rate_hz):
+                yield from spectrogram.push(block)
+                if self._audio.would_wait():
+                    yield from pause
+        except BinlocError:
+            yield from pause
+            raise
 
 
 @contextmanager

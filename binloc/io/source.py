@@ -7,6 +7,7 @@ import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from select import select
 from typing import BinaryIO, cast
 
 from binloc.errors import BinlocError, UsageError
@@ -61,6 +62,15 @@ class Source:
             return data
         with readable(self.name):
             return self._file.read1(limit)
+
+    def would_wait(self) -> bool:
+        """Whether nothing has arrived for `read`. Where that cannot be asked, as on Windows, it may be so."""
+        if not self.live or self._peeked:
+            return False
+        try:
+            return not select([self._file], [], [], 0)[0]
+        except (OSError, ValueError):
+            return True
 
     def whole(self) -> BinaryIO:
         """All of the input as a file with a descriptor. A pipe is spooled to a nameless one."""

@@ -131,21 +131,20 @@ class Localizer:
             logger.warning(message, name, duration_s, frame_s)
 
     def stream(self, sound: Sound) -> Iterator[list[Location]]:
-        """The rows of a few windows at a time. Those of a live pipe come as each window ends."""
+        """The rows of a few windows at a time. None is held back while a pipe is awaited."""
         with self.opened(sound) as recording:
-            yield from self.rows(
-                recording.name, recording.spectra(), lambda: recording.duration_s, recording.live
-            )
+            yield from self.rows(recording.name, recording.spectra(pauses=True), lambda: recording.duration_s)
 
     def rows(
-        self, name: str, spectra: Iterable[np.ndarray], duration_s: Callable[[], float], live: bool = False
+        self, name: str, spectra: Iterable[np.ndarray], duration_s: Callable[[], float]
     ) -> Iterator[list[Location]]:
         """The same for blocks of spectra. `duration_s` gives their length once they have been read."""
         posed = self.posed(name)
-        pipeline = self.pipeline(name, live, posed)
-        for rows in filter(None, map(pipeline.push, spectra)):
-            self.check_pose(name, posed, rows[-1].end_s, whole=False)
-            yield rows
+        pipeline = self.pipeline(name, posed)
+        for block in spectra:
+            if rows := pipeline.push(block) if block.size else pipeline.flush():
+                self.check_pose(name, posed, rows[-1].end_s, whole=False)
+                yield rows
         self.check_pose(name, posed, duration_s())
         yield pipeline.close(duration_s())
 
@@ -176,13 +175,13 @@ class Localizer:
         ]
         return rows_of(answered, self.model.region, self.options)
 
-    def pipeline(self, name: str, live: bool = False, posed: Posed | None = None) -> Pipeline:
+    def pipeline(self, name: str, posed: Posed | None = None) -> Pipeline:
         """One for a recording that messages call by this name."""
 
         def warn(fault: Fault) -> None:
             logger.warning("%s: no direction: %s", name, fault.value)
 
-        return Pipeline(self.model, self._likelihood, self.options, warn, live, posed)
+        return Pipeline(self.model, self._likelihood, self.options, warn, posed)
 
     def batch(
         self, paths: Iterable[str], *, jobs: int | None = None, scheduler: str | None = None

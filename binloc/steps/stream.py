@@ -73,7 +73,7 @@ class Stream:
         self._spectrogram = Spectrogram(localizer.model.settings)
         self._recent = _RecentPoses((chosen.window_s or inf) + SEGMENT_S)
         self._logged, self._yaw_sign = localizer.posed(_NAME), -1 if clockwise else 1
-        self._pipeline = localizer.pipeline(_NAME, live=True, posed=self._logged)
+        self._pipeline = localizer.pipeline(_NAME, posed=self._logged)
         # Whether poses will come shows only with the first block, when there is no time to prepare.
         self._turning = localizer.posed(_NAME, self._recent) if localizer.model.head else None
         self._samples, self._has_poses, self._closed = 0, False, False
@@ -105,9 +105,10 @@ class Stream:
         if angles_deg is not None:
             if not self._has_poses:
                 self._has_poses = True
-                self._pipeline = self._localizer.pipeline(_NAME, live=True, posed=self._turning)
+                self._pipeline = self._localizer.pipeline(_NAME, posed=self._turning)
             self._recent.add(self._samples / self._rate_hz, angles_deg)
-        return [row for block in blocks for row in self._rows(self._resampler.push(block))]
+        rows = [row for block in blocks for row in self._rows(self._resampler.push(block))]
+        return rows + self._pipeline.flush()
 
     def close(self) -> list[Location]:
         """The rest of the rows: those of a last, shorter window, or of the whole if there are no windows."""

@@ -84,8 +84,7 @@ class OnsetWeigher:
         floor = self._noise_floor(power)
         # A cut splatters into the frames beside it, and sound that resumes after it is no onset.
         sounding = _with_neighbours(power @ (1 / floor) > MUTED_FRAME_SHARE * len(floor))
-        resumed = np.minimum.accumulate(np.where(sounding, np.arange(len(power)), len(power) - 1)[::-1])[::-1]
-        recent = self._recent_past(power if sounding.all() else power[resumed])
+        recent = self._recent_past(power if sounding.all() else power[_next(sounding)])
         onset = np.maximum(1 - (ECHO_THRESHOLD * recent + FLOOR_THRESHOLD * floor) / power, 0) ** 2
         disturbance = ECHO_NOISE * recent + FLOOR_NOISE * floor + OWN_NOISE * power
         weight = (onset + STEADY_SHARE) * power / disturbance
@@ -100,12 +99,13 @@ class OnsetWeigher:
         if whole:
             means = np.full(size, 1 / size, np.float32) @ frames[:whole].reshape(-1, size, frames.shape[1])
             # One long convolution is quicker than many short ones, and only mixes the unused end bins.
-            means[:, [0, 1, -1]] = means[:, [2, 2, -2]]
+            means[:, :2], means[:, -1] = means[:, 2:3], means[:, -2]
             means = np.convolve(means.ravel(), _NEIGHBOURS, "same").reshape(means.shape)
             remembered = max(round(FLOOR_MEMORY_S / FLOOR_BLOCK_S), len(means))
             blocks = np.concatenate([self._blocks, means])[-remembered:]
             noise = MUTED_BLOCK_SHARE * _steady_power(blocks[1 - STEADY_BLOCKS - len(means) :])
-            self._blocks = blocks[_with_neighbours((blocks >= noise).mean(axis=1) > 0.5)]
+            unmuted_bins = (blocks >= noise).sum(axis=1, dtype=np.uint16)
+            self._blocks = blocks.compress(_with_neighbours(unmuted_bins > len(noise) // 2), axis=0)
         else:
             means = frames
         quietest = self._blocks.min(axis=0) if len(self._blocks) else frames.mean(axis=0)
@@ -137,7 +137,15 @@ def _steady_power(blocks: np.ndarray) -> np.ndarray:
 
 def _with_neighbours(passed: np.ndarray) -> np.ndarray:
     """The frames that passed a test, as did those on both sides."""
-    return np.convolve(~passed, [1, 1, 1])[1:-1] == 0
+    all_three = passed.copy()
+    all_three[1:] &= passed[:-1]
+    all_three[:-1] &= passed[1:]
+    return all_three
+
+
+def _next(passed: np.ndarray) -> np.ndarray:
+    """The index of the first frame from each one on that passed a test, or else of the last."""
+    return np.minimum.accumulate(np.where(passed, np.arange(len(passed)), len(passed) - 1)[::-1])[::-1]
 
 
 def log_level(spectra: np.ndarray) -> np.ndarray:

@@ -51,10 +51,9 @@ class Pipeline:
         likelihood: Likelihood,
         options: LocateOptions,
         report: Callable[[Fault], None],
-        live: bool = False,
         posed: Posed | None = None,
     ) -> None:
-        """Each fault goes to `report` once. Unless the sound is `live`, windows wait for a whole batch."""
+        """Each fault goes to `report` once."""
         self._model, self._likelihood, self._options = model, likelihood, options
         observer = Observer(
             likelihood,
@@ -71,7 +70,6 @@ class Pipeline:
         self._fault_nats = 0.0
         self._report, self._reported = report, set[Fault]()
         self._waiting: list[Window[Observation]] = []
-        self._batch = 1 if live else BATCH
         hold_s = HOLD_S if options.hold_s is None else options.hold_s
         step_s = options.step_s or options.window_s or 0
         self._tracker = (
@@ -81,18 +79,21 @@ class Pipeline:
         )
 
     def push(self, spectra: np.ndarray) -> list[Location]:
-        """The rows that these frames complete."""
+        """The rows of a whole batch of windows, if these frames complete one."""
         self._waiting += self.windows.push(spectra)
-        return self._locate() if len(self._waiting) >= self._batch else []
+        return self.flush() if len(self._waiting) >= BATCH else []
 
     def close(self, duration_s: float) -> list[Location]:
         """The rest of the rows."""
         self._waiting += self.windows.close(duration_s)
         if self._posed:
             self._posed.handedness.judge()
-        return self._locate()
+        return self.flush()
 
-    def _locate(self) -> list[Location]:
+    def flush(self) -> list[Location]:
+        """The rows of the windows that have ended."""
+        if not self._waiting:
+            return []
         windows, self._waiting = self._waiting, []
         found = scenes(
             self._model, self._likelihood, self._options, windows, self._posed and self._posed.room
