@@ -91,6 +91,16 @@ def test_the_lattice_finds_the_most_of_a_smooth_function_near_each_point(region)
     np.testing.assert_allclose(found, wave(near).max(axis=0), atol=4e-3)
 
 
+@pytest.mark.parametrize("region", [Region(), Region(-60, 100, -30, 40), Region(-90, 90, 0, 0)])
+def test_a_lattice_follows_a_wave_between_its_nodes(region):
+    def wave(doa):
+        return np.cos(doa @ [5, 14, 4] + 1).astype("f4")
+
+    lattice, doa = Lattice(region, 5), region.scatter(500)
+    found = lattice.between(wave(lattice.nodes), lattice.places(*angles(doa)))
+    np.testing.assert_allclose(found, wave(doa), atol=0.02)
+
+
 @given(rows=st.integers(1, 45), inner=st.integers(1, 400), columns=st.integers(1, 300))
 def test_a_product_gives_each_row_the_same_bits_in_any_company(rows, inner, columns):
     rng = np.random.default_rng(0)

@@ -4,6 +4,8 @@ As the head turns, a source keeps its place and its mirror image does not. So ea
 by how much of the last posterior lay near them, and the image dies out.
 """
 
+from math import hypot, radians
+
 import numpy as np
 
 from binloc.core.answers.posterior import draw, main_mode, radius_deg, widened
@@ -43,5 +45,5 @@ class BelievingTrack(Track):
 
     def _density(self, sighting: Sighting, draws: np.ndarray) -> np.ndarray:
         """That of some draws, blurred, at each of the sighting's."""
-        width_deg = float(np.linalg.norm([STEP_DEG, WANDER_DEG * self.unheard_s, sighting.slip_deg]))
-        return np.exp((sighting.draws @ draws[::_STRIDE].T - 1) / np.radians(width_deg) ** 2).mean(axis=1)
+        width = radians(hypot(STEP_DEG, WANDER_DEG * self.unheard_s, sighting.slip_deg))
+        return np.exp(np.maximum((draws[::_STRIDE] @ sighting.draws.T - 1) / width**2, -60)).mean(axis=0)

@@ -7,10 +7,10 @@ R_n turns the room's frame into the head's, and p_n is the probability that the 
 
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
+from math import cos, radians
 from typing import NamedTuple
 
 import numpy as np
-from scipy.ndimage import map_coordinates
 
 from binloc.core.answers.grid import OUTSIDE_NATS, GridLikelihood, LatticeGrid
 from binloc.core.features.stats import CueStats
@@ -19,7 +19,7 @@ from binloc.core.localize.pieces import Pieces, axes_of
 from binloc.core.localize.talkers import Turning
 from binloc.core.models.aligned import AlignedLikelihood
 from binloc.core.models.head import searched
-from binloc.core.space.directions import angles, wrap_deg
+from binloc.core.space.directions import angles
 from binloc.core.space.lattice import Lattice
 from binloc.core.space.region import Region
 
@@ -58,6 +58,7 @@ class RoomFrame:
         self._allowed, lattice = allowed, Lattice(searched(self._trained).turned, self._own.step_deg)
         prior = model.views.head.log_prior(lattice.nodes)
         self.grid = LatticeGrid(lattice, prior, self._trained.turned, allowed)
+        self._nodes = lattice.nodes.astype(np.float32)
 
     def heard(
         self, windows: Sequence[Pieces], divided: bool = False, signs: Sequence[int] = (1,)
@@ -83,8 +84,8 @@ class RoomFrame:
         fit, prior = np.zeros((2, len(signs), len(self.grid.nodes)), np.float32)
         axes, verdicts = np.stack([axes_of(pieces, sign) for sign in signs], axis=1), []
         for (values, own), turned in zip(scored, axes, strict=True):
-            places, beyond_deg = self._places(self.grid.nodes @ turned.mT)
-            fit += (own[1] + LEAST_PRESENCE) * self._interpolated(values - values.max(), places)
+            places, beyond_deg = self._places(self._nodes @ turned.mT.astype(np.float32))
+            fit += (own[1] + LEAST_PRESENCE) * self._own.between(values - values.max(), places)
             prior -= (own[1] + LEAST_PRESENCE) * OUTSIDE_NATS * np.tanh((beyond_deg / EDGE_DEG) ** 2)
             verdicts.append(own)
         source, heard = (
@@ -110,7 +111,7 @@ class RoomFrame:
         pieces = dict(sorted(pieces.items()))
         axes, own = axes_of(pieces), self._own
         in_room = own.nodes @ axes[np.argmax([piece.stats.weight.sum() for piece in pieces.values()])]
-        row, column = np.rint(self._places(in_room @ axes.mT)[0]).astype(int)
+        row, column = np.rint(self._places((in_room @ axes.mT).astype(np.float32))[0]).astype(int)
         beyond_deg = (self._allowed or Region()).beyond_deg(in_room[own.centres])
         turning = Turning(np.array(list(pieces)), row * len(own.azimuth.nodes_deg) + column)
         return turning, beyond_deg <= beyond_deg.min() + own.step_deg
@@ -127,18 +128,10 @@ class RoomFrame:
 
         Where the model does not reach, a direction on the same cone of confusion stands in.
         """
-        trained, up, across = self._trained, self._own.elevation.nodes_deg, self._own.azimuth.nodes_deg
-        azimuth, elevation = angles(doa)
+        trained, (azimuth, elevation) = self._trained, angles(doa)
         if trained.is_arc:
-            lateral = np.degrees(np.arcsin(np.clip(doa[..., 1] / np.cos(np.radians(up[0])), -1, 1)))
+            lateral = np.degrees(np.arcsin(np.clip(doa[..., 1] / cos(radians(trained.elevation_low)), -1, 1)))
             azimuth = np.where(doa[..., 0] < 0, 180 - lateral, lateral)
         beyond_deg = np.maximum(trained.azimuth_beyond(azimuth), 0)
         azimuth = np.where(searched(trained).azimuth_beyond(azimuth) > 0, 180 - azimuth, azimuth)
-        middle = across.mean()
-        places = [np.interp(elevation, up, np.arange(len(up)))]
-        places.append(np.interp(middle + wrap_deg(azimuth - middle), across, np.arange(len(across))))
-        return np.array(places), beyond_deg
-
-    def _interpolated(self, values: np.ndarray, places: np.ndarray) -> np.ndarray:
-        rows = values.reshape(len(self._own.elevation.nodes_deg), -1)
-        return map_coordinates(rows, places, mode="mirror")
+        return self._own.places(azimuth, elevation), beyond_deg

@@ -32,7 +32,8 @@ def angles(doa: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def wrap_deg(azimuth_deg: ArrayLike) -> np.ndarray:
     """The same azimuth in (-180, 180]."""
-    return 180 - np.mod(180 - np.asarray(azimuth_deg), 360)
+    azimuth_deg = np.asarray(azimuth_deg)
+    return azimuth_deg - 360 * np.ceil((azimuth_deg - 180) / 360)
 
 
 def lateral_deg(doa: np.ndarray) -> np.ndarray:

@@ -1,11 +1,12 @@
 """A lattice of directions, on which smooth functions are sampled coarsely and then interpolated finely."""
 
+from functools import cache
 from math import ceil
 from typing import NamedTuple
 
 import numpy as np
 
-from binloc.core.space.directions import unit
+from binloc.core.space.directions import unit, wrap_deg
 from binloc.core.space.products import rowwise_product
 from binloc.core.space.region import Region
 
@@ -43,6 +44,11 @@ class Axis(NamedTuple):
             [(each @ to_powers).T for each in (powers, powers @ derive, powers @ derive @ derive)]
         )
         return cls(nodes, nodes[REACH:-REACH, None] + step * offsets, taps)
+
+    def place(self, angle_deg: np.ndarray) -> np.ndarray:
+        """The fractional index of the node at each angle, or at the nearer end."""
+        first, last, steps = float(self.nodes_deg[0]), float(self.nodes_deg[-1]), len(self.nodes_deg) - 1
+        return ((angle_deg - first) * (steps / (last - first or 1))).clip(0, steps)
 
 
 class Lattice:
@@ -88,6 +94,24 @@ class Lattice:
         around = table[self._corners[cells][:, None] + self._around]
         return (self._taps.T[points][:, None] @ around)[:, 0]
 
+    def places(self, azimuth_deg: np.ndarray, elevation_deg: np.ndarray) -> np.ndarray:
+        """The fractional row and column (2, ...) of the nodes at these angles, or at the nearest edge."""
+        middle = float(self.azimuth.nodes_deg.mean())
+        across = self.azimuth.place(middle + wrap_deg(azimuth_deg - middle))
+        return np.array([self.elevation.place(elevation_deg), across])
+
+    def between(self, values: np.ndarray, places: np.ndarray) -> np.ndarray:
+        """Values (nodes,) at any `places`: made SPLIT times as dense, and then joined by straight lines."""
+        up, across = (_upsampling(len(axis.nodes_deg)) for axis in (self.elevation, self.azimuth))
+        dense = (up @ values.reshape(up.shape[1], -1) @ across.T).ravel()
+        whole = np.floor(SPLIT * places)
+        (row, column), (above, right) = whole.astype(int), SPLIT * places - whole
+        corner = row * len(across) + column
+        low, high = (
+            (1 - right) * dense.take(at) + right * dense.take(at + 1) for at in (corner, corner + len(across))
+        )
+        return (1 - above) * low + above * high
+
     def maxima(self, values: np.ndarray, rows: np.ndarray, cells: np.ndarray) -> np.ndarray:
         """Values (M, points) within M cells, each of one row of `values` (rows, nodes).
 
@@ -100,3 +124,14 @@ class Lattice:
         moves = np.minimum(slopes / bends, np.float32(0.5))
         gains = moves * (slopes - np.float32(0.5) * bends * moves)
         return shapes[:, 0] + np.maximum(gains[:, 0], gains[:, 1])
+
+
+@cache
+def _upsampling(nodes: int) -> np.ndarray:
+    """Lagrange's polynomials, from values at some nodes to SPLIT in each step and two at the last."""
+    places, width = np.minimum(np.arange(SPLIT * (nodes - 1) + 2) / SPLIT, nodes - 1), min(2 * REACH, nodes)
+    first = np.clip(places.astype(int) + 1 - REACH, 0, nodes - width)
+    taps = np.vander(places - first, width) @ np.linalg.inv(np.vander(np.arange(width)))
+    matrix = np.zeros((len(places), nodes), np.float32)
+    np.put_along_axis(matrix, first[:, None] + np.arange(width), taps, axis=1)
+    return matrix
