@@ -1,6 +1,8 @@
 """Memory does not grow with the length of a recording."""
 
+import gc
 import tracemalloc
+import weakref
 from collections import deque
 
 import numpy as np
@@ -8,6 +10,7 @@ import pytest
 import soundfile
 
 import binloc as api
+from binloc.io.scorer import load_scorer
 
 # A tenth of what the longer recording's extra samples take as float32.
 ALLOWED_GROWTH_BYTES = 1_000_000
@@ -51,3 +54,14 @@ def test_posteriors_of_windows_with_two_jobs(recordings, arc_model):
         assert {outcome.error for outcome in localizer.batch([path, path], jobs=2)} == {None}
 
     assert growth_bytes(work, recordings) < ALLOWED_GROWTH_BYTES
+
+
+def test_a_steering_table_is_freed_without_the_collector(arc_model):
+    likelihood = api.load_model(arc_model).likelihood(load_scorer())
+    table = weakref.ref(likelihood.views.view(0.0).fine.table)
+    gc.disable()
+    try:
+        del likelihood
+        assert table() is None
+    finally:
+        gc.enable()

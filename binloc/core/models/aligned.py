@@ -57,7 +57,8 @@ class Views:
     background: np.ndarray | None = None
 
     def __post_init__(self) -> None:
-        self.whitener, self.view = cache(self._whitener), cache(self._view)
+        # Not `cache` on the methods: its reference cycle would keep large tables until a full collection.
+        self._whiteners, self._views = dict[float, np.ndarray](), dict[float, View]()
 
     @property
     def tells_outside(self) -> bool:
@@ -90,15 +91,23 @@ class Views:
         share = 1 / (1 + REVERBERANT_SHARE * excess(total, frames, background, at_gain))
         return BACKGROUND_SHARES[np.abs(share[..., None] - BACKGROUND_SHARES).argmin(axis=-1)], at_gain
 
-    def _whitener(self, share: float) -> np.ndarray:
-        if not share or self.background is None:
-            return cues.whitening(self.head.diffuse)
-        shape = self.background / (self.background[0] + self.background[1] + cues.TINY)
-        return cues.whitening(share * shape + (1 - share) * self.head.diffuse, _BACKGROUND_CONDITION)
+    def whitener(self, share: float) -> np.ndarray:
+        """The whitening of diffuse sound with this share of background."""
+        if share not in self._whiteners:
+            field, condition = self.head.diffuse, cues.MAX_CONDITION
+            if share and self.background is not None:
+                shape = self.background / (self.background[0] + self.background[1] + cues.TINY)
+                field, condition = share * shape + (1 - share) * field, _BACKGROUND_CONDITION
+            self._whiteners[share] = cues.whitening(field, condition)
+        return self._whiteners[share]
 
-    def _view(self, share: float) -> View:
-        fine = FineTerm(self.head, self.region, self.whitener(share))
-        return View(fine, ScorerInputs(fine, self.region, share, self.background if share else None))
+    def view(self, share: float) -> View:
+        """The head under that whitening."""
+        if share not in self._views:
+            fine, background = FineTerm(self.head, self.region, self.whitener(share)), self.background
+            inputs = ScorerInputs(fine, self.region, share, background if share else None)
+            self._views[share] = View(fine, inputs)
+        return self._views[share]
 
 
 class AlignedLikelihood:

@@ -1,7 +1,7 @@
 """What the aligned method knows of a pair of microphones, and the cues that it expects from a direction."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 
@@ -84,6 +84,7 @@ def split(y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return y[:, :-LEVEL_BANDS].reshape(len(y), 3, -1), y[:, -LEVEL_BANDS:]
 
 
+@cache
 def interpolation(knots: int, bins: int) -> np.ndarray:
     """The matrix (knots, bins) of the smoothest curves through values in the middles of equal bands."""
     return cosines(knots, knots).T @ cosines(knots, bins) * np.float32(np.sqrt(bins / knots))

@@ -1,6 +1,6 @@
 """The steering table: the cues expected at every node of a lattice, so that scoring all is one product."""
 
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 
 import numpy as np
 
@@ -48,11 +48,13 @@ class SteeringTable:
             np.einsum("ijf,jk->ikf", whitener[1:, :, cues.usable_bins(head.settings)], cues.FROM_STOKES)
         )
         self._head = head
-        # The mean agreement (cells,) between one node's cues and every cell's. Talkers keep to a few nodes.
-        self.likeness = lru_cache(_REMEMBERED_NODES)(self._likeness)
 
         self.cues = self.at(self.lattice.nodes)
         self.tiled = TiledVectors(self.matrix)
+        # From one node to its likeness with every cell. Talkers keep to a few nodes.
+        self.likeness = lru_cache(_REMEMBERED_NODES)(
+            partial(_likeness, self.cues, self.tiled, self.lattice.centres)
+        )
 
     def at(self, doa: np.ndarray) -> np.ndarray:
         """The cues (N, 3, columns) expected from any directions (N, 3)."""
@@ -70,10 +72,6 @@ class SteeringTable:
         band = np.round(lateral / CONE_DEG).astype(int)
         members = [np.flatnonzero(band == each) for each in np.unique(band)]
         return np.array([np.resize(cells, max(map(len, members))) for cells in members])
-
-    def _likeness(self, node: int) -> np.ndarray:
-        agreement = self.tiled.products(self.matrix[[node]])[0]
-        return agreement[self.lattice.centres] / self._columns
 
     def merge(self, values: np.ndarray) -> np.ndarray:
         """Values (..., usable bins) summed into columns."""
@@ -96,3 +94,8 @@ class SteeringTable:
         aligned = (at_knots.reshape(-1, len(self._basis)) @ self._basis).reshape(len(doa), 3, -1)
         raw = cues.delayed(cues.rescale(aligned), self._head.itd_s(doa), self._hertz)
         return cues.rescale(np.einsum("ijf,njf->nif", self._boost[:, 1:], raw) + self._boost[:, 0])
+
+
+def _likeness(table: np.ndarray, tiled: TiledVectors, others: np.ndarray, node: int) -> np.ndarray:
+    """The mean agreement between one node's cues and those of some others."""
+    return tiled.products(table[node].reshape(1, -1))[0, others] / table.shape[2]

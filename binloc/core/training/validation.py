@@ -1,6 +1,6 @@
 """Cross-validation over directions: it chooses the number of components, and calibrates the radius."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import cache
 
 import numpy as np
@@ -149,7 +149,7 @@ def _fewest(choices: list[int], loss: Callable[[int], float]) -> int:
 
 def _validate_aligned(
     fitter: HeadFitter, seen: Examples, folds: list[np.ndarray], components: int | None, scorer: Scorer
-) -> tuple[int, list[Likelihood]]:
+) -> tuple[int, Iterable[Likelihood]]:
     """The number of components that best predicts held-out cues, and each fold's model with that many."""
     choices = [components] if components else aligned_choices(fitter)
     fitters = [fitter.on(seen.select(~fold)) for fold in folds]
@@ -165,9 +165,10 @@ def _validate_aligned(
         return held_out / np.sum(deciding) + fitters[0].loss(head_of(0, count), others) / len(others.doa)
 
     chosen = _fewest(choices, loss)
-    return chosen, [
+    # One at a time, since each has its own steering table.
+    return chosen, (
         AlignedLikelihood(Views(head_of(n, chosen), fitter.region), scorer) for n in range(len(folds))
-    ]
+    )
 
 
 def _closed_form(stats: CueStats, doa: np.ndarray, settings: Settings, method: str, components: int) -> Gllim:
