@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 import binloc as api
 from binloc.core.features.background import excess, gain
+from binloc.core.models.views import Views
 from binloc.io.labels import Label
 from binloc.steps.takes import by_recording, read_takes
 
@@ -59,3 +60,21 @@ def test_the_gain_is_found_beside_a_source_from_elsewhere(seed, nepers, source_d
     found = gain(total, frames, fan)
     assert found == pytest.approx(np.exp(nepers), rel=0.05)
     assert excess(total, frames, fan, found) == pytest.approx(10 ** (source_db / 10), rel=0.1, abs=0.05)
+
+
+def test_windows_under_different_whitenings_get_their_own_answers_in_a_batch(arc_model, scene, monkeypatch):
+    fan = np.tile(0.1 * scene(-60, seconds=1, start=2.0), (6, 1))
+    loudness = np.repeat([1, 0.03, 0.1, 0, 1, 0.1], 16000)[:, None]
+    sound = fan + loudness * np.tile(scene(30, seconds=1), (6, 1))
+    options, groups, grouped = {"window_s": 1, "background": (fan, 16000)}, [], Views.grouped
+
+    def counted(views, stats):
+        found = grouped(views, stats)
+        groups.append(len(found[0]))
+        return found
+
+    monkeypatch.setattr(Views, "grouped", counted)
+    together = api.locate((sound, 16000), arc_model, **options)
+    assert max(groups) == 3
+    stream = api.Stream(arc_model, 16000, **options)
+    assert [row for block in np.split(sound, 12) for row in stream.push(block)] + stream.close() == together

@@ -107,6 +107,11 @@ class Localizer:
 
         return Posed(self._room, pose, Handedness(self._room, self.model.settings.hop_s, report))
 
+    def prepare(self) -> None:
+        """Build the tables that would otherwise wait for the first sound that needs them."""
+        if isinstance(self._likelihood, AlignedLikelihood):
+            self._likelihood.views.prepare()
+
     def __getstate__(self) -> dict[str, Any]:
         """Workers build their own tables, which is quicker than receiving them."""
         return {key: value for key, value in vars(self).items() if key not in ("_likelihood", "_room")}

@@ -76,6 +76,7 @@ class Stream:
         self._pipeline = localizer.pipeline(_NAME, posed=self._logged)
         # Whether poses will come shows only with the first block, when there is no time to prepare.
         self._turning = localizer.posed(_NAME, self._recent) if localizer.model.head else None
+        localizer.prepare()
         self._samples, self._has_poses, self._closed = 0, False, False
 
     def push(

@@ -12,9 +12,9 @@ from trials import Group, Material, covered, log_prior, trials
 
 from binloc.core.features import cues
 from binloc.core.models import cones
-from binloc.core.models.aligned import View, Views
 from binloc.core.models.fine import MeanCues
 from binloc.core.models.scorer import CLASSES
+from binloc.core.models.views import View, Views
 from binloc.core.space.directions import angles, unit, wrap_deg
 
 CANDIDATES = 40

@@ -26,10 +26,10 @@ from heads import RATE_HZ, Person, Subject
 from trials import Material
 
 from binloc.batch.inputs import find_inputs
-from binloc.core.models.aligned import Views
 from binloc.core.models.cones import CONES
 from binloc.core.models.model import Model
 from binloc.core.models.scorer import Scorer
+from binloc.core.models.views import Views
 from binloc.core.training.population import Population
 from binloc.io.audio import read_any
 from binloc.io.model import save_model
@@ -114,6 +114,7 @@ def main() -> None:
         "--keep", type=Path, help="keep what each stage makes in this folder, or take it from there"
     )
     args, started = parser.parse_args(), time.monotonic()
+    args.output.mkdir(parents=True, exist_ok=True)
 
     def say(done: str) -> None:
         print(f"{(time.monotonic() - started) / 60:4.1f} min: {done}", flush=True)

@@ -21,9 +21,9 @@ from binloc.core.features.stats import CueStats
 from binloc.core.features.stft import Settings
 from binloc.core.features.windows import SEGMENT_S
 from binloc.core.localize.talkers import Bins, Talkers
-from binloc.core.models.aligned import Views
 from binloc.core.models.head import searched
 from binloc.core.models.model import Model
+from binloc.core.models.views import Views
 from binloc.core.simulation.recorders import log_uniform
 from binloc.core.simulation.responses import Responses
 from binloc.core.simulation.room import Listener, Room

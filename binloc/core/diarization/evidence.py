@@ -14,7 +14,8 @@ from binloc.core.features.voicing import Voicing
 from binloc.core.features.windows import SEGMENT_S, Spans
 from binloc.core.localize.observation import Observation, Observer, Segment
 from binloc.core.localize.pipeline import Posed
-from binloc.core.models.aligned import BACKGROUND_SHARES, AlignedLikelihood
+from binloc.core.models.aligned import AlignedLikelihood
+from binloc.core.models.views import BACKGROUND_SHARES
 from binloc.core.space.directions import unit
 from binloc.core.space.pose import Pose
 

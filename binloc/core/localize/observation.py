@@ -99,7 +99,7 @@ def pooled(model: Likelihood, hop_s: float, window: Observation) -> Segment:
 
 
 def _judged(model: Likelihood, earlier: tuple[Segment, ...], segments: list[Segment]) -> Segment:
-    _, detection = model.log_likelihood(CueStats.stack([each.stats for each in segments]))
+    detection = model.detect(CueStats.stack([each.stats for each in segments]))
     source = np.exp(detection.classes[:, 0], dtype=float) * ~detection.evident.astype(bool)
     presence = source / (source + (1 - source) * np.exp(-PRESENCE_PRIOR_NATS)) + LEAST_PRESENCE
     judged = (each._replace(presence=own) for each, own in zip(segments, presence.tolist(), strict=True))

@@ -61,16 +61,17 @@ def find_sources(
     stats = CueStats.stack([segment.stats for segment in segments])
 
     # log p(doa | window) = log p(window | doa) + log p(doa) + a constant
-    likelihood, detection = model.log_likelihood(stats)
-    # Talkers who take turns all round can cancel in the whole, though each segment had its source.
-    present = detection.source | np.array([segment.presence > 0.5 for segment in segments])
-    grid, slips_deg = model.grid, np.zeros(len(windows))
-    if room is not None:
-        turned = room.heard([segment.pieces for segment in segments])
+    if room is None:
+        grid, (likelihood, detection) = model.grid, model.log_likelihood(stats)
+        present, slips_deg = detection.source, np.zeros(len(windows))
+    else:
+        turned, detection = room.heard([segment.pieces for segment in segments]), model.detect(stats)
         *_, slips_deg, source, several, outside, moving, sweep_deg = map(np.array, zip(*turned, strict=True))
-        present |= (source > 0.5) & ~detection.evident.astype(bool)
+        present = detection.source | (source > 0.5) & ~detection.evident.astype(bool)
         detection = detection._replace(several=several, outside=outside, moving=moving, sweep_deg=sweep_deg)
         grid, likelihood = room.grid, room.likelihood(turned)
+    # Talkers who take turns all round can cancel in the whole, though each segment had its source.
+    present |= np.array([segment.presence > 0.5 for segment in segments])
     found = grid.posteriors(likelihood.select(present)) if present.any() else None
 
     levels_db = CueStats.stack([window.whole for window in windows]).level_db.tolist()

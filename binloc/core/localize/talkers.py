@@ -9,7 +9,7 @@ import numpy as np
 from binloc.core.features import cues
 from binloc.core.features.onsets import Weights
 from binloc.core.features.stats import CueStats
-from binloc.core.models.aligned import Views
+from binloc.core.models.views import Views
 from binloc.core.space.directions import arc_deg, lateral_deg
 
 # Bins of less weight are mostly noise or echo. A long window keeps only the heaviest of the rest.

@@ -110,12 +110,14 @@ class ClosedFormLikelihood:
         return replace(CueStats.of(spectra, weights), ilpd=ilpd_sums(spectra, counted))
 
     def log_likelihood(self, stats: CueStats, divided: bool = False) -> tuple[GridLikelihood, Detection]:
-        values, coherent = np.array([self._at_nodes(ilpd) for ilpd in stats.ilpd]), self._coherent(stats)
-        classes = np.full((len(stats), len(CLASSES)), -np.inf)
+        values = np.array([self._at_nodes(ilpd) for ilpd in stats.ilpd])
+        return GridLikelihood(values, values, np.full(len(stats), self._model_error_deg)), self.detect(stats)
+
+    def detect(self, stats: CueStats) -> Detection:
+        classes, coherent = np.full((len(stats), len(CLASSES)), -np.inf), self._coherent(stats)
         classes[coherent, CLASSES.index("source")] = classes[~coherent, CLASSES.index("nothing")] = 0
         never = np.full(len(stats), -np.inf)
-        detection = Detection(classes, never, never, never, np.zeros(len(stats)), evident_faults(stats.total))
-        return GridLikelihood(values, values, np.full(len(stats), self._model_error_deg)), detection
+        return Detection(classes, never, never, never, np.zeros(len(stats)), evident_faults(stats.total))
 
     def _at_nodes(self, ilpd: np.ndarray) -> np.ndarray:
         """The closed form is a mixture of Gaussians in space. A node gets the mass on its ray."""

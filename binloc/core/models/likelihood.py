@@ -51,6 +51,9 @@ class Likelihood(Protocol):
     def log_likelihood(self, stats: CueStats, divided: bool = False) -> tuple[GridLikelihood, Detection]:
         """For N windows, or `divided` shares of one. No result depends on the others in its batch."""
 
+    def detect(self, stats: CueStats) -> Detection:
+        """What they hold, at less cost. Only the directions can tell `outside`, so it is never noted."""
+
 
 def posteriors(model: Likelihood, stats: CueStats, divided: bool = False) -> Posteriors:
     """For statistics that are known to hold one source each."""

@@ -7,11 +7,12 @@ import numpy as np
 
 from binloc.core.answers.metrics import Scores
 from binloc.core.features.stft import Settings
-from binloc.core.models.aligned import AlignedLikelihood, Views
+from binloc.core.models.aligned import AlignedLikelihood
 from binloc.core.models.classic import ClosedFormLikelihood
 from binloc.core.models.head import HeadModel
 from binloc.core.models.likelihood import Likelihood
 from binloc.core.models.scorer import Scorer
+from binloc.core.models.views import Views
 from binloc.core.space.region import Region, spacing_deg
 from binloc.gllim import Gllim
 

@@ -8,9 +8,10 @@ from binloc.core.features import cues, itd
 from binloc.core.features.channels import is_inverted
 from binloc.core.features.stats import CueStats
 from binloc.core.features.stft import Settings
-from binloc.core.models.aligned import AlignedLikelihood, Views
+from binloc.core.models.aligned import AlignedLikelihood
 from binloc.core.models.likelihood import posteriors
 from binloc.core.models.scorer import Scorer
+from binloc.core.models.views import Views
 from binloc.core.simulation.responses import Responses
 from binloc.core.space.directions import arc_deg, normalize, unit
 from binloc.core.space.spacing import farthest_first

@@ -10,11 +10,12 @@ from binloc.core.answers.posterior import RADIUS_SHARE, Posteriors, widened
 from binloc.core.features.stats import CueStats
 from binloc.core.features.stft import Settings
 from binloc.core.models import classic
-from binloc.core.models.aligned import AlignedLikelihood, Views
+from binloc.core.models.aligned import AlignedLikelihood
 from binloc.core.models.head import searched
 from binloc.core.models.likelihood import Likelihood, posteriors
 from binloc.core.models.model import Model
 from binloc.core.models.scorer import Scorer
+from binloc.core.models.views import Views
 from binloc.core.space import spacing
 from binloc.core.space.directions import arc_deg, lateral_deg, same_cone
 from binloc.core.space.region import Region
