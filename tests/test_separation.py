@@ -10,10 +10,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.signal import fftconvolve
 
-from binloc.core.features.stft import from_stft, istft, stft
+from binloc.core.features.stft import from_stft
 from binloc.core.separation import hermitian, mnmf
 from binloc.core.separation.pipeline import Talkers, separate
 from binloc.core.separation.schedule import Schedule, Span
+from binloc.core.separation.subbands import Subbands
 from binloc.core.space.directions import angles, unit
 from binloc.core.space.pose import Pose
 
@@ -225,32 +226,69 @@ def test_a_lone_talker_is_passed_through():
     np.testing.assert_array_equal(split(images[0], [20], cuts=[100]), images)
 
 
-@pytest.mark.parametrize("overlap", [2, 4])
-def test_the_stft_is_invertible_where_frames_overlap_fully(overlap):
-    sound = np.random.default_rng(4).normal(size=(3, 2, 1200)).astype(np.float32)
-    window = np.sin(np.pi * np.arange(50 * overlap) / (50 * overlap)) * np.sqrt(2 / overlap)
-    margin = len(window) - 50
-    np.testing.assert_allclose(
-        istft(stft(sound, window, 50), window, 50), sound[..., margin:-margin], atol=1e-5
-    )
+@pytest.mark.parametrize("top_hz", [300, 1000])
+def test_subbands_give_back_the_spectrum_up_to_their_top(top_hz):
+    spectrum = np.fft.rfft(np.random.default_rng(4).normal(size=(3, 2, 4000)), norm="ortho")
+    bank, again = Subbands(2, 13, top_hz), np.zeros_like(spectrum)
+    bank.add(bank.analysed(spectrum), again)
+    np.testing.assert_allclose(again[..., : 2 * top_hz + 1], spectrum[..., : 2 * top_hz + 1], atol=1e-5)
+    assert not again[..., 2 * (top_hz + 30) :].any()
+
+
+def test_a_pip_is_in_the_bin_of_its_time_and_frequency():
+    time_s = np.arange(4000) / 2000
+    pip = np.exp(-(((time_s - 0.6) / 0.03) ** 2)) * np.sin(2 * np.pi * 420 * time_s)
+    bank = Subbands(2, 13, 1000)
+    bins = np.abs(bank.analysed(np.fft.rfft(pip)))
+    subband, frame = np.unravel_index(bins.argmax(), bins.shape)
+    assert bank.frequencies_hz[subband] == pytest.approx(420, abs=bank.frequencies_hz[1] / 2)
+    assert bank.times_s[frame] == pytest.approx(0.6, abs=bank.hop_s / 2)
 
 
 def random_covariances(rng, *shape):
     return hermitian.from_spectra(from_stft(rng.normal(size=(2, *shape, 3, 2)) @ [1, 1j]).sum(axis=-1))
 
 
+def dense(matrices):
+    """The same matrices written out, (..., 2, 2)."""
+    a, b, c, d = matrices
+    return np.stack([a + b, c + 1j * d, c - 1j * d, a - b], axis=-1).reshape(*a.shape, 2, 2)
+
+
 def test_the_geometric_mean_solves_its_equation():
-    x, y = random_covariances(np.random.default_rng(5), 2, 10)
-    mean, x, y = map(hermitian.to_complex, (hermitian.geometric_mean(x, y), x, y))
+    x, y = random_covariances(np.random.default_rng(5), 2, 10).swapaxes(0, 1)
+    mean, x, y = map(dense, (hermitian.geometric_mean(x, y), x, y))
     np.testing.assert_allclose(mean @ np.linalg.inv(x) @ mean, y, atol=1e-3)
 
 
 def test_the_gradient_agrees_with_dense_algebra():
     rng = np.random.default_rng(6)
-    observed, covariances = random_covariances(rng, 5, 7), random_covariances(rng, 5, 3)
-    powers = rng.uniform(0.1, 2, (5, 3, 7)).astype(np.float32)
+    observed, covariances = random_covariances(rng, 5, 7), random_covariances(rng, 3, 5)
+    powers = rng.uniform(0.1, 2, (3, 5, 7)).astype(np.float32)
     rising, falling = mnmf.Gradient.at(observed, powers, covariances).of_powers(covariances)
-    parts = hermitian.to_complex(covariances)
-    inverse = np.linalg.inv(np.einsum("fpt,fpij->ftij", powers, parts))
-    for slope, dense in (falling, inverse), (rising, inverse @ hermitian.to_complex(observed) @ inverse):
-        np.testing.assert_allclose(2 * slope, np.einsum("ftij,fpji->fpt", dense, parts).real, rtol=1e-3)
+    parts = dense(covariances)
+    inverse = np.linalg.inv(np.einsum("pft,pfij->ftij", powers, parts))
+    for slope, whole in (falling, inverse), (rising, inverse @ dense(observed) @ inverse):
+        np.testing.assert_allclose(2 * slope, np.einsum("ftij,pfji->pft", whole, parts).real, rtol=1e-3)
+
+
+def test_the_wiener_filter_agrees_with_dense_algebra():
+    rng = np.random.default_rng(7)
+    channels, covariances = rng.normal(size=(2, 5, 7, 2)) @ [1, 1j], random_covariances(rng, 6, 5)
+    powers = rng.uniform(0.1, 2, (6, 5, 7)).astype(np.float32)
+    talkers = np.einsum("pft,pfij->pftij", powers, dense(covariances)).reshape(2, 3, 5, 7, 2, 2).sum(axis=0)
+    images = np.einsum("sftij,jft->isft", talkers @ np.linalg.inv(talkers.sum(axis=0)), channels)
+    np.testing.assert_allclose(mnmf.wiener(channels, powers, covariances, 3), images, atol=1e-4)
+
+
+@pytest.mark.parametrize("frames", [1, 5, 40])
+def test_a_tail_decays_after_its_own_sound_and_folding_is_its_transpose(frames):
+    tail, impulses = mnmf.Tail(hop_s=mnmf.TAIL_DELAY_S / 2), np.eye(frames, dtype=np.float32)[None]
+    kernel, decay = tail.appended(impulses)[1], np.exp(-tail.hop_s / mnmf.TAIL_DECAY_S)
+    lag = np.arange(frames) - np.arange(frames)[:, None] - 2
+    assert not kernel[lag < 0].any()
+    np.testing.assert_allclose(
+        kernel, (lag >= 0) * (1 - decay) * decay**lag, atol=mnmf.TAIL_END * (1 - decay)
+    )
+    folded = tail.folded(np.concatenate([impulses, 2 * impulses]))
+    np.testing.assert_allclose(folded, impulses + 2 * kernel.T, atol=1e-6)

@@ -1,4 +1,4 @@
 """Split a binaural mixture into one stereo image for each talker, given where the talkers are.
 
-Axes throughout: F bins, S talkers, T frames. docs/separation.md describes the method.
+Axes throughout: S talkers, F subbands, T frames. docs/separation.md describes the method.
 """

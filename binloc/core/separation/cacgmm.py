@@ -11,9 +11,9 @@ import numpy as np
 from binloc.core.separation import hermitian
 
 # More iterations let the covariances follow the room further from the head model, and take longer.
-ITERATIONS = 24
+ITERATIONS = 14
 # A talker's weight in a frame is pooled over bands about this far apart, which is what keeps neighbouring
-# bins on one talker. Narrower bands follow formants better, and have fewer bins to vote.
+# subbands on one talker. Narrower bands follow formants better, and have fewer bins to vote.
 BAND_HZ = 500.0
 # No talker is ever ruled out of a frame. Higher recovers from a wrong start sooner, and leaks more.
 LEAST_WEIGHT = 1e-3
@@ -23,37 +23,38 @@ def fit(
     observed: np.ndarray,
     prior: np.ndarray,
     frequencies_hz: np.ndarray,
-    weights: np.ndarray | float = 1.0,
-    allowed: np.ndarray | float = 1.0,
+    weights: np.ndarray,
+    allowed: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Masks (F, S, T) that sum to 1, and the talkers' covariances (F, S, 4), from the bins (F, T, 4).
+    """Masks (S, F, T) that sum to 1, and the talkers' covariances (4, S, F), from the bins (4, F, T).
 
-    `prior` (F, S, 4) is the covariance expected of each talker, times the number of frames it counts for.
-    `weights` (S, T) is how much of each frame the talkers are first taken to hold, and `allowed` (S, T)
-    scales that throughout.
+    `prior` (4, S, F) is the covariance expected of each talker, times the number of frames it counts for.
+    `weights` (S, 1, T) is how much of each frame the talkers are first taken to hold, and `allowed`
+    (S, 1, T) scales that throughout.
     """
-    directions = hermitian.unit_power(observed).mT
+    directions = hermitian.unit_power(observed)
     pool, spread = _band_pooling(frequencies_hz)
-    covariances = hermitian.unit_power(prior)
+    covariances, weights = hermitian.unit_power(prior), (weights + LEAST_WEIGHT) * allowed
     for _ in range(ITERATIONS):
-        determinants = hermitian.determinant(covariances)
-        inverse_form = 1 / ((covariances * hermitian.ADJUGATE / determinants) @ directions)
-        masks = inverse_form * inverse_form * ((weights + LEAST_WEIGHT) * allowed) / determinants
-        masks /= masks.sum(axis=1, keepdims=True)
-        weights = (spread @ (pool @ masks.reshape(len(masks), -1))).reshape(masks.shape)
-        scatter = (masks * inverse_form) @ directions.mT
-        covariances = hermitian.conditioned(hermitian.unit_power(scatter + prior))
+        root = np.sqrt(hermitian.determinant(covariances))
+        # 1 / (sqrt(det B) z' B^-1 z)
+        closeness = 1 / hermitian.traces(hermitian.adjugate(covariances) / root, directions)
+        masks = closeness * closeness * weights
+        masks /= masks.sum(axis=0)
+        weights = spread @ ((pool @ masks + LEAST_WEIGHT) * allowed)
+        scatter = root * hermitian.scatter(directions, masks * closeness)
+        covariances = hermitian.overshot(covariances, hermitian.unit_power(scatter + prior))
     return masks, covariances
 
 
 def power_shares(amplitudes: np.ndarray) -> np.ndarray:
-    """The talkers' shares of each bin's power (F, S, T), from masks or other amplitudes."""
+    """The talkers' shares of each bin's power (S, F, T), from masks or other amplitudes."""
     powers = amplitudes**2
-    return powers / powers.sum(axis=1, keepdims=True)
+    return powers / powers.sum(axis=0)
 
 
 def _band_pooling(frequencies_hz: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Matrices that average the bins into overlapping bands, and the bands back into bins."""
+    """Matrices that average the subbands into overlapping bands, and the bands back into subbands."""
     position = (frequencies_hz - frequencies_hz[0]) / BAND_HZ
     centres = np.linspace(0, position[-1], round(position[-1]) + 1)
     weights = np.exp(-np.minimum(2 * (position[:, None] - centres) ** 2, 30)).astype(np.float32)

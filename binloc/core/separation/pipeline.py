@@ -1,61 +1,61 @@
 """From a mixture and its talkers' directions to their images, in overlapping segments.
 
-Where one talker is heard, the sound is theirs. Any other segment is whitened, drafted at several frame
-lengths by the cACGMM and multichannel NMF, refined from the mean of the drafts, and extended to the high
-band that the head model does not cover.
+Where one talker is heard, the sound is theirs. Any other segment is drafted block by block, from the bass
+up, by the cACGMM and multichannel NMF. Its low frequencies are then refined at other resolutions.
 """
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from itertools import pairwise
+from math import ceil
 
 import numpy as np
-from scipy.fft import next_fast_len
 
 from binloc.core.features import cues
-from binloc.core.features.stft import istft, stft
 from binloc.core.models.head import HeadModel
 from binloc.core.separation import cacgmm, hermitian, mnmf
 from binloc.core.separation.schedule import Schedule
+from binloc.core.separation.subbands import Subbands, tight_length
 
 # Neighbouring segments share this much, which hides their edges and is separated twice.
 FADE_S = 0.3
+# Silence after a segment, which keeps its end from wrapping round into its start.
+MARGIN_S = 0.1
 
-# Long frames hold more of the room's response, short ones find more bins with a single talker.
-# Drafts of different lengths make different mistakes, so their average beats any one of them.
-DRAFT_FRAMES_S = (0.08, 0.12, 0.16)
-FINAL_FRAME_S = 0.128
-# Frames that cover each sample: time grows in proportion, and quality a little.
-DRAFT_OVERLAP = 2
-FINAL_OVERLAP = 4
+# The draft's subbands are this far apart. Narrow ones hold more of the room's response, and wide ones have
+# shorter frames, of which more hold a single talker.
+DRAFT_SPACING_HZ = 13.0
+# It is fitted in blocks about this wide, which keeps the work in cache.
+BLOCK_HZ = 2500.0
+# A block starts from the frames that each talker holds in this much below it: less is more alike, but noisy.
+GUIDE_HZ = 1250.0
+# Each refinement's spacing and top. Fits at different spacings make different mistakes, and the bass repays
+# more of them: it has most of the energy and the weakest cues, in few subbands.
+REFINEMENTS_HZ = ((8.5, 2500.0), (16.0, 1000.0), (10.5, 1000.0))
+# How far a refinement moves the draft. Less averages more mistakes away, and corrects fewer.
+REFINEMENT_SHARE = 0.7
 # NMF bases for each talker. Few correct a poor guess; many keep the detail of a good one.
-DRAFT_BASES = 16
-FINAL_BASES = 40
+DRAFT_BASES = 10
+REFINEMENT_BASES = 24
 # Speech has too little above this to repay the full fit, however far the head model reaches.
 TOP_HZ = 8000.0
 # The share of a talker's early sound expected to match the head model. More trusts the direction found;
 # less allows for reflections and for another head.
-DIRECT_COHERENCE = 0.9
+DIRECT_COHERENCE = 0.85
 # How much that expectation counts in a first guess, in frames: more holds a quiet talker in place, fewer
 # learns the room better.
-PRIOR_FRAMES = 5.0
+PRIOR_FRAMES = 3.0
 # Every talker starts with this share of each bin, since multiplicative updates never leave zero.
 # More corrects a wrong guess sooner, and blurs a right one.
-LEAST_SHARE = 0.003
+LEAST_SHARE = 0.005
+# Above the head model, where no NMF follows, it keeps this share, which lets the filter steer a null where a
+# mask would only choose. More suits dry sound, and leaks in a live room.
+HIGH_LEAST_SHARE = 0.08
 # Outside their turns, talkers start with this much of what they would within them.
 CLOSED_SHARE = np.float32(1e-3)
 # At low frequencies diffuse sound is nearly the same at both ears. Taking it as less coherent than it is
 # keeps whitening from magnifying the head model's errors there, and leaves that band a little unwhitened.
 DIFFUSE_COHERENCE = 0.96
-
-# The top part of the separated band whose timing the high band inherits: narrower is more alike, and noisier.
-HIGH_GUIDE_SHARE = 0.2
-# The frames of directionless sound that each covariance starts with: more is safer, and separates less.
-HIGH_PRIOR_FRAMES = 2.0
-# Every talker keeps this share of each bin, which lets the filter steer a null where a mask would only
-# choose. More suits dry sound, and leaks in a live room.
-HIGH_LEAST_SHARE = 0.08
-# Bins clustered at once, which keeps the work in cache and the memory small at high sample rates.
-HIGH_BLOCK_BINS = 512
 
 
 @dataclass(frozen=True)
@@ -129,115 +129,110 @@ def _separate_segment(sound: np.ndarray, rate_hz: int, talkers: Talkers, gates: 
     """Images (S, 2, samples) that sum to the float32 `sound` (2, samples), given the `gates` (S, samples)."""
     level = np.sqrt(np.mean(np.square(sound, dtype=np.float64)))
     if level == 0:
-        return np.zeros((len(talkers.delays_s), *sound.shape), np.float32)
-    sound = (sound / level).astype(np.float32)
-    rng = np.random.default_rng(0)
-    drafts = (_LowBand(sound, rate_hz, frame_s, DRAFT_OVERLAP, talkers, gates) for frame_s in DRAFT_FRAMES_S)
-    draft = np.mean([band.to_sound(band.from_directions(rng)) for band in drafts], axis=0)
-    band = _LowBand(sound, rate_hz, FINAL_FRAME_S, FINAL_OVERLAP, talkers, gates)
-    images = _with_high_band(band.from_draft(draft, rng), band.ears, band.frequencies_hz)
-    return (band.to_sound(images) * level).astype(np.float32)
+        return np.zeros((len(gates), *sound.shape), np.float32)
+    size = tight_length(sound.shape[1] + round(MARGIN_S * rate_hz))
+    spectrum = np.fft.rfft((sound / level).astype(np.float32), size, norm="ortho")
+    images = np.zeros((2, len(gates), spectrum.shape[1]), np.complex64)
+    known_hz, rng = min(TOP_HZ, talkers.frequencies_hz[-1], rate_hz / 2), np.random.default_rng(0)
+
+    def analysed(spacing_hz: float, top_hz: float) -> tuple[Subbands, _Mixture]:
+        bank = Subbands(size / rate_hz, spacing_hz, top_hz)
+        allowed = (
+            gates.take((bank.times_s * rate_hz).astype(int), axis=1, mode="clip")[:, None] + CLOSED_SHARE
+        )
+        return bank, _Mixture(bank, bank.analysed(spectrum), allowed, talkers, rng)
+
+    bank, mixture = analysed(DRAFT_SPACING_HZ, rate_hz / 2)
+    bank.add(mixture.drafted(known_hz), images)
+    for spacing_hz, top_hz in REFINEMENTS_HZ:
+        bank, mixture = analysed(spacing_hz, min(top_hz, known_hz))
+        draft = bank.analysed(images)
+        bank.add(REFINEMENT_SHARE * (mixture.refined(draft) - draft), images)
+    sounds = np.fft.irfft(images.swapaxes(0, 1), size, norm="ortho")[..., : sound.shape[1]]
+    return sounds * np.float32(level)
 
 
-class _LowBand:
-    """The mixture at one frame length, whitened, over the bins that the head model covers."""
+class _Mixture:
+    """A segment in the subbands of one bank, whitened."""
 
     def __init__(
         self,
-        sound: np.ndarray,
-        rate_hz: int,
-        frame_s: float,
-        overlap: int,
+        bank: Subbands,
+        ears: np.ndarray,
+        allowed: np.ndarray,
         talkers: Talkers,
-        gates: np.ndarray,
+        rng: np.random.Generator,
     ) -> None:
-        self._hop = next_fast_len(round(frame_s * rate_hz / overlap), real=True)
-        self._hop_s, self._samples, frame = self._hop / rate_hz, sound.shape[1], self._hop * overlap
-        self._window = (np.sin(np.pi * np.arange(frame) / frame) * np.sqrt(2 / overlap)).astype(np.float32)
-        self.frequencies_hz = np.fft.rfftfreq(frame, 1 / rate_hz)
-        self._low_hz = self.frequencies_hz[self.frequencies_hz <= min(TOP_HZ, talkers.frequencies_hz[-1])]
-        self._whitener, direct = _whitened(talkers, self._low_hz)
+        """`ears` are the bins (2, F, T), and `allowed` (S, 1, T) is how far each talker's file is open."""
+        self._bank, self._allowed, self._rng = bank, allowed, rng
+        whitener, direct = _whitened(talkers, bank.frequencies_hz)
+        self._whitener = whitener[..., None]
         self._expected = hermitian.with_coherence(direct, DIRECT_COHERENCE)
-        self.ears = self._to_bins(sound)
-        self._mixture = self._whitener @ self.ears[: len(self._low_hz)]
-        self._observed = mnmf.observe(self._mixture)
-        self._power = self._observed[:, None, :, 0]
-        middles = (np.arange(self.ears.shape[2]) + 1) * self._hop - frame // 2
-        self._open = gates.take(middles, axis=1, mode="clip") + CLOSED_SHARE
+        self._channels = hermitian.times(self._whitener, ears)
 
-    def from_directions(self, rng: np.random.Generator) -> np.ndarray:
-        """Images (F, S, 2, T), starting from the directions alone."""
-        masks, covariances = cacgmm.fit(
-            self._observed, PRIOR_FRAMES * self._expected, self._low_hz, allowed=self._open
-        )
-        return self._images(cacgmm.power_shares(masks) * self._power, covariances, DRAFT_BASES, rng)
+    def drafted(self, known_hz: float) -> np.ndarray:
+        """Images (2, S, F, T) from the talkers' directions, whose cues are known up to `known_hz`."""
+        hertz, talkers = self._bank.frequencies_hz, len(self._allowed)
+        known, guide_size = int(np.searchsorted(hertz, known_hz)), round(GUIDE_HZ / hertz[1])
+        images = np.empty((2, talkers, *self._channels.shape[1:]), np.complex64)
+        weights = np.ones_like(self._allowed)
+        for band in *self._blocks(0, known), *self._blocks(known, len(hertz)):
+            channels = self._channels[:, band]
+            observed = mnmf.observe(channels)
+            # Where the head model has no cues, the weights alone tell the talkers apart at first.
+            prior = PRIOR_FRAMES * hermitian.with_coherence(self._expected[..., band], band.start < known)
+            masks, covariances = cacgmm.fit(observed, prior, hertz[band], weights, self._allowed)
+            if band.start < known:
+                powers = cacgmm.power_shares(masks) * observed[0]
+                parts = self._fitted(band, observed, powers, covariances, DRAFT_BASES)
+            else:
+                parts = (masks + HIGH_LEAST_SHARE) * observed[0], covariances
+            images[:, :, band] = mnmf.wiener(channels, *parts, talkers)
+            guide = np.abs(images[:, :, : band.stop][:, :, -guide_size:]).sum(axis=0) + mnmf.FLOOR
+            weights = cacgmm.power_shares(guide).mean(axis=1, keepdims=True)
+        return self._at_ears(images)
 
-    def from_draft(self, draft: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """Images (F, S, 2, T), starting from a draft of them (S, 2, samples)."""
-        whitened = (self._whitener @ self._to_bins(image, len(self._low_hz)) for image in draft)
-        observed = np.stack([mnmf.observe(image).mT for image in whitened], axis=1)
-        powers = observed[:, :, 0]
+    def refined(self, draft: np.ndarray) -> np.ndarray:
+        """Images (2, S, F, T), starting from a draft of them."""
+        observed, own = mnmf.observe(self._channels), mnmf.observe(hermitian.times(self._whitener, draft))
         # Bins in which a talker is faint say little about where it is.
-        scatter = (observed @ (1 / (powers + LEAST_SHARE * self._power))[..., None])[..., 0]
+        scatter = np.einsum("isft,sft->isf", own, 1 / (own[0] + LEAST_SHARE * observed[0]))
         covariances = hermitian.unit_power(scatter + PRIOR_FRAMES * self._expected)
-        return self._images(powers, covariances, FINAL_BASES, rng)
+        parts = self._fitted(slice(None), observed, own[0], covariances, REFINEMENT_BASES)
+        return self._at_ears(mnmf.wiener(self._channels, *parts, len(self._allowed)))
 
-    def _images(
-        self, powers: np.ndarray, covariances: np.ndarray, bases: int, rng: np.random.Generator
-    ) -> np.ndarray:
-        """The talkers at the ears, fitted from a guess at their powers and covariances."""
-        guess = (powers + LEAST_SHARE * self._power) * self._open
-        parts = mnmf.fit(
-            self._observed, guess, covariances, self._expected, hop_s=self._hop_s, rank=bases, rng=rng
+    def _blocks(self, start: int, stop: int) -> list[slice]:
+        """Equal runs of subbands, none wider than BLOCK_HZ."""
+        count = ceil((stop - start) * self._bank.frequencies_hz[1] / BLOCK_HZ)
+        return [slice(*edges) for edges in pairwise(np.linspace(start, stop, count + 1, dtype=int).tolist())]
+
+    def _fitted(
+        self, band: slice, observed: np.ndarray, powers: np.ndarray, covariances: np.ndarray, bases: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The parts in some subbands, from a guess at the talkers' powers and covariances."""
+        guess, expected = (powers + LEAST_SHARE * observed[0]) * self._allowed, self._expected[..., band]
+        return mnmf.fit(
+            observed, guess, covariances, expected, hop_s=self._bank.hop_s, rank=bases, rng=self._rng
         )
-        images = mnmf.wiener(self._mixture, *parts, talkers=powers.shape[1])
-        return np.linalg.inv(self._whitener)[:, None] @ images
 
-    def _to_bins(self, sound: np.ndarray, bins: int | None = None) -> np.ndarray:
-        """The lowest bins (F, 2, T) of sound (2, samples), padded so that all of it can be recovered."""
-        margin = len(self._window) - self._hop
-        padded = np.pad(sound, [(0, 0), (margin, margin + -self._samples % self._hop)])
-        return np.ascontiguousarray(np.moveaxis(stft(padded, self._window, self._hop)[..., :bins], -1, 0))
-
-    def to_sound(self, images: np.ndarray) -> np.ndarray:
-        """Sound (S, 2, samples) from images (F, S, 2, T). Missing high bins count as silent."""
-        return istft(np.moveaxis(images, 0, -1), self._window, self._hop)[..., : self._samples]
+    def _at_ears(self, images: np.ndarray) -> np.ndarray:
+        return hermitian.times(hermitian.adjugate(self._whitener), images)
 
 
 def _whitened(talkers: Talkers, frequencies_hz: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Matrices (F, 2, 2) that leave diffuse sound no direction, and then the direct sounds (F, S, 4)."""
+    """Matrices (4, F) of determinant 1 that whiten diffuse sound, and then the direct sounds (4, S, F)."""
 
-    def on_bins(spectra: np.ndarray) -> np.ndarray:
+    def on_subbands(spectra: np.ndarray) -> np.ndarray:
         return np.array([np.interp(frequencies_hz, talkers.frequencies_hz, row) for row in spectra])
 
-    direct = np.array([on_bins(spectra) for spectra in talkers.cues])
-    turn = np.exp(2j * np.pi * np.outer(talkers.delays_s, frequencies_hz))
-    cross = (direct[:, 2] + 1j * direct[:, 3]) * turn
-    direct[:, 2], direct[:, 3] = cross.real, cross.imag
-    diffuse = hermitian.with_coherence(hermitian.from_spectra(on_bins(talkers.diffuse)), DIFFUSE_COHERENCE)
-    boost = cues.whitening(cues.FROM_STOKES @ diffuse.T, (1 + DIFFUSE_COHERENCE) / (1 - DIFFUSE_COHERENCE))
-    # The boost maps a covariance C to W C W, so the power that it gives is the trace of W^2 C.
-    whitener = hermitian.geometric_mean(boost[0].T @ cues.FROM_STOKES, hermitian.IDENTITY)
-    direct = hermitian.unit_power(np.einsum("ijf,sjf->fsi", boost, direct))
-    return hermitian.to_complex(whitener).astype(np.complex64), np.ascontiguousarray(direct, np.float32)
-
-
-def _with_high_band(below: np.ndarray, ears: np.ndarray, frequencies_hz: np.ndarray) -> np.ndarray:
-    """The whole images (F, S, 2, T) of the `ears` (F, 2, T), given their lowest bins `below`.
-
-    Each block of bins learns the talkers' directions from the frames that they hold in the bins beneath it.
-    """
-    talkers, guide_bins = below.shape[1], 1 + int(HIGH_GUIDE_SHARE * len(below))
-    images = np.empty((len(ears), *below.shape[1:]), np.complex64)
-    images[: len(below)] = below
-    for start in range(len(below), len(ears), HIGH_BLOCK_BINS):
-        block = slice(start, start + HIGH_BLOCK_BINS)
-        guide = np.linalg.norm(images[start - guide_bins : start], axis=2) + mnmf.FLOOR
-        observed = mnmf.observe(ears[block])
-        prior = np.tile(HIGH_PRIOR_FRAMES * hermitian.IDENTITY, (len(observed), talkers, 1))
-        masks, covariances = cacgmm.fit(
-            observed, prior, frequencies_hz[block], cacgmm.power_shares(guide).mean(axis=0)
-        )
-        powers = (masks + HIGH_LEAST_SHARE) * observed[:, None, :, 0]
-        images[block] = mnmf.wiener(ears[block], powers, covariances, talkers)
-    return images
+    direct = hermitian.from_spectra(np.stack([on_subbands(spectra) for spectra in talkers.cues], axis=1))
+    cross = (direct[2] + 1j * direct[3]) * np.exp(2j * np.pi * np.outer(talkers.delays_s, frequencies_hz))
+    direct[2], direct[3] = cross.real, cross.imag
+    diffuse = hermitian.with_coherence(
+        hermitian.from_spectra(on_subbands(talkers.diffuse)), DIFFUSE_COHERENCE
+    )
+    # The square root of the inverse is its geometric mean with the identity.
+    root = hermitian.geometric_mean(hermitian.adjugate(diffuse), hermitian.with_coherence(diffuse, 0))
+    whitener = root / np.sqrt(hermitian.determinant(root))
+    direct = hermitian.unit_power(hermitian.sandwich(whitener[:, None], hermitian.adjugate(direct)))
+    return whitener.astype(np.float32), direct.astype(np.float32)
