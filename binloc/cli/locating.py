@@ -47,14 +47,19 @@ class _Model(options.InputPath):
         return "Give -m human for anybody's head, or a model from binloc train."
 
 
-model = click.option(
-    "-m",
-    "--model",
-    metavar="MODEL",
-    required=True,
-    type=_Model(readable=False, allow_dash=True),
-    help="A model file, or the built-in human or kemar.",
-)
+def model_option(repeated: bool = False) -> Any:
+    """-m, once or else any number of times."""
+    return click.option(
+        "-m",
+        "--model",
+        metavar="MODEL",
+        required=not repeated,
+        multiple=repeated,
+        type=_Model(readable=False, allow_dash=True),
+        help="A model file, or the built-in human or kemar." + " May be repeated." * repeated,
+    )
+
+
 windows = options.together(
     click.option(
         "--window", "window_s", metavar="S", type=float, help="Answer every S seconds, not once a file."
@@ -69,8 +74,11 @@ windows = options.together(
 )
 
 
-def request(*, timed: bool = True, sources: str = "1") -> Any:
-    """A decorator that adds the options, and passes them on as the one parameter `request`."""
+def request(*, timed: bool = True, sources: str = "1", models: bool = False) -> Any:
+    """A decorator that adds the options, and passes them on as the one parameter `request`.
+
+    With `models`, its `model` is a tuple of any number.
+    """
 
     def decorate(command: options.Command) -> options.Command:
         @functools.wraps(command)
@@ -80,7 +88,7 @@ def request(*, timed: bool = True, sources: str = "1") -> Any:
             return command(*args, request=Request(options=chosen, **given), **rest)
 
         return options.together(
-            model,
+            model_option(repeated=models),
             *([windows] if timed else []),
             options.count_or_auto("--sources", sources, "How many sources to report; auto counts them."),
             options.background,

@@ -145,8 +145,7 @@ def request(by_help: str) -> Any:
         return options.together(
             options.inputs,
             options.labels,
-            _any_number_of_models,
-            locating.request(),
+            locating.request(models=True),
             click.option(
                 "--answers",
                 metavar="CSV",
@@ -159,12 +158,6 @@ def request(by_help: str) -> Any:
         )(gathered)
 
     return decorate
-
-
-def _any_number_of_models(command: Any) -> Any:
-    (option,) = (each for each in command.__click_params__ if each.name == "model")
-    option.required, option.multiple, option.help = False, True, f"{option.help} May be repeated."
-    return command
 
 
 def _is_typed(name: str) -> bool:

@@ -80,10 +80,11 @@ def coverage_notes(model: Model, is_head: bool) -> list[str]:
     """What the model will get wrong by its nature."""
     region, notes = model.region, []
     ahead = model.directions[:, 0]
+    noted = ", and only some noted as outside" if is_head and model.head else ""
     if ahead.min() > -_BESIDE:
-        notes.append("no take is behind the head, so sources behind will be reported in front")
+        notes.append("no take is behind the head, so sources behind will be reported in front" + noted)
     elif ahead.max() < _BESIDE:
-        notes.append("no take is in front of the head, so sources in front will be reported behind")
+        notes.append("no take is in front of the head, so sources in front will be reported behind" + noted)
     elif not is_head or model.validation.front_back >= CONFUSED_PERCENT:
         notes.append(
             "this rig may not tell front from back; then the posterior keeps both, and the radius is wide"
