@@ -29,9 +29,9 @@ _HOMES = {
     "render": "steps.render",
     "render_file": "steps.render",
     "render_folder": "steps.render",
-    "render_scene": "steps.render",
-    "render_scene_file": "steps.render",
-    "RenderOptions": "steps.render",
+    "render_scene": "steps.scenes",
+    "render_scene_file": "steps.scenes",
+    "RenderOptions": "steps.staging",
     "Label": "io.labels",
     "Raw": "io.raw",
     "Pose": "core.space.pose",
@@ -86,13 +86,13 @@ if TYPE_CHECKING:
     from binloc.steps.plot import plot_track as plot_track
     from binloc.steps.plot import plot_turns as plot_turns
     from binloc.steps.plot import save_figure as save_figure
-    from binloc.steps.render import RenderOptions as RenderOptions
     from binloc.steps.render import render as render
     from binloc.steps.render import render_file as render_file
     from binloc.steps.render import render_folder as render_folder
-    from binloc.steps.render import render_scene as render_scene
-    from binloc.steps.render import render_scene_file as render_scene_file
+    from binloc.steps.scenes import render_scene as render_scene
+    from binloc.steps.scenes import render_scene_file as render_scene_file
     from binloc.steps.separate import separate as separate
+    from binloc.steps.staging import RenderOptions as RenderOptions
     from binloc.steps.stream import Stream as Stream
     from binloc.steps.train import train as train
     from binloc.steps.turn_scores import evaluate_turns as evaluate_turns

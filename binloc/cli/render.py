@@ -8,7 +8,9 @@ import click
 from binloc.cli import options
 from binloc.core.simulation.room import DISTANCE_M
 from binloc.errors import UsageError
-from binloc.steps.render import NOISE_DURATION_S, RenderOptions, render_file, render_folder, render_scene_file
+from binloc.steps.render import NOISE_DURATION_S, render_file, render_folder
+from binloc.steps.scenes import render_scene_file
+from binloc.steps.staging import RenderOptions
 
 
 @click.command("render")

@@ -11,7 +11,7 @@ import h5py
 import numpy as np
 
 from binloc.core.simulation.responses import Responses, delayed
-from binloc.core.space.directions import angles, axes, far_field, normalize, to_local, to_room, unit
+from binloc.core.space.directions import angles, far_field, normalize
 from binloc.errors import BinlocError
 from binloc.io.audio import MAX_RATE_HZ, MIN_RATE_HZ, USUAL_CHANNELS, Channels, checked_channels
 from binloc.io.builtin import resolve
@@ -25,20 +25,17 @@ from binloc.io.hdf5 import (
     read_array,
     reading,
 )
+from binloc.io.sofa_positions import LEAST_DISTANCE_M, MAX_POSITION_VALUES, keyword, source_positions_m
 from binloc.io.source import PathLike
 
 log = logging.getLogger(__name__)
 
 # The densest published sets have some 65,000.
 MAX_RESPONSES = 500_000
-# Three coordinates for each of some millions of responses.
-MAX_POSITION_VALUES = 1 << 24
 # Between the earliest response and the latest: 340 m of air.
 MAX_DELAY_S = 1.0
 # Beyond any unit that responses are stored in, and small enough to square in float32.
 _MAX_AMPLITUDE = 1e12
-# A source this close to the head's centre has no direction.
-_LEAST_DISTANCE_M = 1e-3
 # Filter sections ring for ever. A head's response has died away by then.
 _SECTIONS_RING_S = 0.02
 # Room before the earliest peak of responses that were stored as spectra, for the ringing that leads up to it.
@@ -48,7 +45,6 @@ _SIGN_MEASUREMENTS = 200
 _DEEPEST_NOTCH = 1e-4
 # Symmetric pulses tie, and keep the usual sign. In 150 published heads the right one wins by over a tenth.
 _SIGN_MARGIN = 1.02
-_ORIGIN, _AHEAD, _UP = np.zeros((1, 3)), np.array([[1.0, 0, 0]]), np.array([[0, 0, 1.0]])
 # Their impulse responses are of headphones or of a loudspeaker, not of a listener.
 _NOT_DIRECTIONAL = ("headphone", "directivity")
 _WHAT_IS_READ = "Give a file of responses by direction, such as SimpleFreeFieldHRIR or SingleRoomSRIR."
@@ -136,7 +132,7 @@ def _opened(name: str) -> Iterator[h5py.File]:
 
 def _contents(file: h5py.File, name: str) -> _Contents:
     convention = str(attribute(file, "SOFAConventions", "")) or "unnamed"
-    data_type = _text(file, "DataType").upper() or "FIR"
+    data_type = keyword(file, "DataType").upper() or "FIR"
     if data_type not in _READERS or any(word in convention.lower() for word in _NOT_DIRECTIONAL):
         raise BinlocError(
             f"{name}: has the convention {convention} ({data_type} data), which binloc does not "
@@ -155,7 +151,7 @@ def _contents(file: h5py.File, name: str) -> _Contents:
         convention,
         ir.reshape(-1, receivers, taps),
         _delays(file, measurements, emitters, receivers).reshape(-1, receivers),
-        _source_positions_m(file, name, measurements, emitters).reshape(-1, 3),
+        source_positions_m(file, name, measurements, emitters).reshape(-1, 3),
         rate_hz,
     )
 
@@ -169,7 +165,7 @@ def _from_impulse_responses(file: h5py.File) -> tuple[np.ndarray, int]:
         return ir[:, None], _rate_hz(file)
     # The standard moved the emitters from the third axis to the last, and files mix up the two names.
     emitters = numeric_dataset(file, "EmitterPosition").shape[:1]
-    last = _text(file, "DataType") == "fir-e" if shape[2] == shape[3] else shape[3:] == emitters
+    last = keyword(file, "DataType") == "fir-e" if shape[2] == shape[3] else shape[3:] == emitters
     return np.moveaxis(ir, 3 if last else 2, 1), _rate_hz(file)
 
 
@@ -295,9 +291,9 @@ def _ears(name: str, receivers: int, channels: Channels | None) -> list[int]:
 def _usable(name: str, contents: _Contents, ir: np.ndarray, delay: np.ndarray) -> np.ndarray:
     """The indices of the responses worth using. What is left out is reported."""
     positions = contents.positions_m
-    placed = np.linalg.norm(positions, axis=1) > _LEAST_DISTANCE_M
+    placed = np.linalg.norm(positions, axis=1) > LEAST_DISTANCE_M
     # A file that was given no positions has its convention's default for every measurement.
-    one_place = len(positions) > 1 and np.ptp(positions, axis=0).max() < _LEAST_DISTANCE_M
+    one_place = len(positions) > 1 and np.ptp(positions, axis=0).max() < LEAST_DISTANCE_M
     if not placed.any() or one_place:
         raise BinlocError(
             f"{name}: has the convention {contents.convention}, but its positions do not say where each "
@@ -321,88 +317,3 @@ def _usable(name: str, contents: _Contents, ir: np.ndarray, delay: np.ndarray) -
             "%s: left out %d near-field responses that were also measured farther off", name, (~far).sum()
         )
     return keep[far]
-
-
-def _source_positions_m(file: h5py.File, name: str, measurements: int, emitters: int) -> np.ndarray:
-    """Each emitter's place (measurement, emitter, 3) in the head's frame; NaN where that is undefined."""
-    listener = _rows(file, "ListenerPosition", measurements, _ORIGIN)[:, None]
-    source = _rows(file, "SourcePosition", measurements, _ORIGIN, bearing=not listener.any())[:, None]
-    offsets = _emitter_offsets(file, measurements, emitters, bearing=not (source.any() or listener.any()))
-    # Many files leave the source's orientation as zeros, which matters only if an emitter is off its centre.
-    if offsets.any():
-        if "SourcePosition" in file and (read_array(file, "SourcePosition") == [0, 0, 1]).all():
-            # Emitters that are all farther out than that 1 m stand round the listener, not on a loudspeaker.
-            unset = (np.linalg.norm(offsets, axis=-1) > 1 - _LEAST_DISTANCE_M).all()
-            source = np.zeros_like(source) if unset else source
-            log.warning(
-                "%s: SourcePosition is 0 0 1, its default, so EmitterPosition may be meant from there or "
-                "from the origin. Taking it from %s; check the directions with `binloc info`",
-                name,
-                "the origin" if unset else "there",
-            )
-        source = source + to_room(offsets, _frame(file, "Source", measurements)[:, None])
-    seen = to_local(source - listener, _frame(file, "Listener", measurements)[:, None])
-    return np.broadcast_to(seen, (measurements, emitters, 3))
-
-
-def _frame(file: h5py.File, owner: str, measurements: int) -> np.ndarray:
-    view, up = f"{owner}View", f"{owner}Up"
-    ahead = _rows(file, view, measurements, _AHEAD, bearing=True)
-    # Up has its View's type by the standard, but files with a spherical View often keep the default 0 0 1.
-    if up not in file or np.array_equal(np.unique(read_array(file, up, MAX_POSITION_VALUES), axis=0), _UP):
-        above = _UP
-    else:
-        above = _rows(file, up, measurements, _UP, bearing=True, like=view)
-    return axes(ahead if ahead.any() else _AHEAD, above if above.any() else _UP)
-
-
-def _rows(
-    file: h5py.File, key: str, measurements: int, default: np.ndarray, bearing: bool = False, like: str = ""
-) -> np.ndarray:
-    """Cartesian vectors (1 or measurement, 3)."""
-    if key not in file:
-        return default
-    values = np.atleast_2d(read_array(file, key, MAX_POSITION_VALUES))
-    if values.shape not in ((1, 3), (measurements, 3)):
-        raise Unusable(f"{key} has the shape {values.shape}, not (1, 3) or ({measurements}, 3)")
-    return _cartesian(
-        values, file[like if like in file and "Type" not in file[key].attrs else key], key, bearing
-    )
-
-
-def _emitter_offsets(file: h5py.File, measurements: int, emitters: int, bearing: bool) -> np.ndarray:
-    """Cartesian vectors (1 or measurement, 1 or emitter, 3) in the frame of the source."""
-    key = "EmitterPosition"
-    if key not in file:
-        return _ORIGIN[None]
-    values = np.atleast_3d(np.atleast_2d(read_array(file, key, MAX_POSITION_VALUES)))
-    if emitters == 1 and len(values) > 1:
-        # The drivers of one loudspeaker, which sounded together.
-        return _ORIGIN[None]
-    if values.shape not in ((emitters, 3, 1), (emitters, 3, measurements)):
-        raise Unusable(f"{key} has the shape {values.shape}, and the responses have {emitters} emitters")
-    return _cartesian(values.transpose(2, 0, 1), file[key], key, bearing)
-
-
-def _cartesian(values: np.ndarray, described: h5py.Dataset, key: str, bearing: bool) -> np.ndarray:
-    """With `bearing`, spherical rows count for their angles even if their distance was left at zero."""
-    values = np.where(np.isfinite(values), values, np.nan).astype(float)
-    kind, units = _text(described, "Type"), _text(described, "Units")
-    if not kind:
-        angular = "deg" in units or "rad" in units or (not units and key == "SourcePosition")
-        kind = "spherical" if angular else "cartesian"
-    if kind == "cartesian":
-        return values
-    if kind != "spherical":
-        raise Unusable(f"{key} has the type {kind!r}, and only cartesian and spherical positions are read")
-    azimuth, elevation, distance = np.moveaxis(values, -1, 0)
-    if "rad" in units:
-        azimuth, elevation = np.degrees(azimuth), np.degrees(elevation)
-    if bearing and values.any():
-        given = distance[distance > 0]
-        distance = np.where(distance == 0, np.median(given) if len(given) else 1, distance)
-    return unit(azimuth, elevation) * distance[..., None]
-
-
-def _text(node: h5py.HLObject, key: str) -> str:
-    return str(attribute(node, key, "")).strip().lower()
