@@ -107,6 +107,34 @@ def test_sounds_that_are_no_speech_are_still_separated(play, human):
     assert [row.lateral_deg for row in found] == pytest.approx([40, -50], abs=10)
 
 
+def melody(azimuth, seconds, seed):
+    """Held notes with ten harmonics, which are voiced and have few onsets."""
+    rng, time_s = np.random.default_rng(seed), np.arange(round(1.3 * RATE)) / RATE
+    pitches_hz = 110 * 2 ** (rng.integers(24, size=round(seconds / 1.3)) / 12)
+    notes = sum(np.sin(2 * np.pi * k * np.outer(pitches_hz, time_s)) / k for k in range(1, 11))
+    return rendering.Source((SPEECH.std() * notes.ravel()).astype(np.float32), unit(azimuth), 0)
+
+
+@pytest.mark.parametrize("seed", [0, 4])
+def test_music_is_separated_between_its_onsets(play, seed):
+    images = [play([melody(azimuth, 14, seed + n)], rt60_s=None)[0] for n, azimuth in enumerate([-45, 20])]
+    images = np.array([image[: 14 * RATE] for image in images])
+    result = api.separate((images.sum(axis=0), RATE), "kemar", sources=2)
+    order = np.argsort([row.lateral_deg for row in result.locations])
+    assert [result.locations[n].lateral_deg for n in order] == pytest.approx([-45, 20], abs=8)
+    assert np.sum((result.sounds[order] - images) ** 2) < 0.1 * np.sum(images**2)
+
+
+@pytest.mark.parametrize(("gain_db", "laterals"), [(0, [50, -15]), (-20, [50])])
+def test_a_steady_sound_under_a_talker_is_a_source_if_it_is_loud(play, gain_db, laterals):
+    rush = np.cumsum(np.random.default_rng(2).normal(size=14 * RATE))
+    rush = (rush[8:] - rush[:-8]) * (SPEECH.std() / np.sqrt(8))
+    fan = rendering.Source(rush.astype(np.float32), unit(-15), 0, gain_db=gain_db)
+    sound = play([voice(50, 0, 14), fan], rt60_s=0.25)
+    found = api.separate((sound[0][: 13 * RATE], RATE), "kemar").locations
+    assert [row.lateral_deg for row in found] == pytest.approx(laterals, abs=8)
+
+
 def test_one_sentence_stays_in_a_full_sample(play, meeting, monkeypatch):
     monkeypatch.setattr(evidence, "MOST_WINDOWS", 50)
     sound = np.concatenate([meeting[0], play([voice(-10, 1, 3)])[0], *[meeting[0]] * 6])

@@ -11,12 +11,13 @@ import numpy as np
 from binloc.core.answers.location import LocateOptions
 from binloc.core.answers.posterior import LATERAL_SHARPNESS
 from binloc.core.diarization import presence
-from binloc.core.diarization.evidence import Reader, Steps
+from binloc.core.diarization.evidence import Reader, Steps, observation_of
 from binloc.core.diarization.seats import Head, Seat
+from binloc.core.features.stats import CueStats
 from binloc.core.localize import pieces
 from binloc.core.localize.observation import Observation, Segment
-from binloc.core.localize.sources import Source, find_sources
-from binloc.core.localize.talkers import APART_ACROSS_DEG, APART_ROUND_DEG
+from binloc.core.localize.sources import Scene, Source, find_sources
+from binloc.core.localize.talkers import APART_ACROSS_DEG
 from binloc.core.space.directions import arc_deg, lateral_deg
 
 # A nominee covers the directions within about this much round its cone, and must cover this many windows
@@ -45,6 +46,7 @@ class Place(NamedTuple):
 
     seat: Seat
     nats: float
+    time_s: np.ndarray  # of its own steps
     is_speech: bool
     heard: Observation
     located: Source
@@ -64,10 +66,11 @@ class Census:
         self._first = self._window < len(excerpts[0::2])
         self._several: list[bool] = []
         self._halves = self._steps.select(self._first), self._steps.select(~self._first)
+        self._nominated = self._nominees()
 
     def count(self, least: int) -> list[Place]:
         """The seats that are needed, and more up to `least` if there are nominees."""
-        doa = self._nominees()
+        doa = self._nominated
         nats = self._fitted(doa)
         while len(doa) > least:
             worth = self._worth(nats)
@@ -85,7 +88,7 @@ class Census:
 
     @property
     def is_crowded(self) -> bool:
-        """Whether `count` found several sources in many windows, so that one may never have been alone."""
+        """Whether many windows hold several sources, so that one may never have been alone."""
         return sum(self._several) > CROWDED_SHARE * len(self._several)
 
     def given(self, doa: np.ndarray) -> list[tuple[Seat, bool]]:
@@ -95,6 +98,10 @@ class Census:
             (self._head.learnt(each, self._steps, own), self._is_speech(own))
             for each, own in zip(doa, owned, strict=True)
         ]
+
+    def steady(self, noise: CueStats) -> Scene:
+        """The source of the noise floor, if it has one. Onsets show nothing of that."""
+        return self._find([observation_of(noise)])[0]
 
     def _sightings(self) -> Iterator[tuple[float, np.ndarray, np.ndarray]]:
         """The time, the direction and some draws of each window that holds a source."""
@@ -181,7 +188,15 @@ class Census:
         parts = [self._pooled(own & part) for part in (True, later_s <= 0, later_s >= 0)]
         located = [scene.sources[0] for scene in self._find(parts)]
         path = np.array([each.posteriors.doa[each.row] for each in located])
-        return Place(seat, float(nats[own].sum()), self._is_speech(own), parts[0], located[0], path)
+        return Place(
+            seat,
+            float(nats[own].sum()),
+            self._steps.time_s[own],
+            self._is_speech(own),
+            parts[0],
+            located[0],
+            path,
+        )
 
     def _pooled(self, own: np.ndarray) -> Observation:
         """The windows with these steps, as one that surely holds a source."""
@@ -201,16 +216,19 @@ def across(a: np.ndarray, b: np.ndarray) -> float:
     return float(np.abs(lateral_deg(a)[:, None] - lateral_deg(b)).min() / APART_ACROSS_DEG)
 
 
-def _apart(a: Place, b: Place) -> float:
-    return max(across(a.path, b.path), float(arc_deg(a.path[0], b.path[0])) / APART_ROUND_DEG)
+def _apart(a: Place, b: Place, round_deg: float) -> float:
+    return max(across(a.path, b.path), float(arc_deg(a.path[0], b.path[0])) / round_deg)
 
 
-def chains(places: Sequence[Place], least: int, most: int) -> list[list[Place]]:
-    """Places as sources, each with its strongest first. A talker who sways or walks has a chain of them."""
+def chains(places: Sequence[Place], least: int, most: int, round_deg: float) -> list[list[Place]]:
+    """Places as sources, each with its strongest first. A talker who sways or walks has a chain of them.
+
+    Places on one cone are one source if they are within `round_deg`.
+    """
     found = [[place] for place in sorted(places, key=lambda place: -place.nats)]
 
     def distance(pair: tuple[int, int]) -> float:
-        return min(_apart(a, b) for a in found[pair[0]] for b in found[pair[1]])
+        return min(_apart(a, b, round_deg) for a in found[pair[0]] for b in found[pair[1]])
 
     while len(found) > least:
         kinds = [source[0].is_speech for source in found]

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from binloc.core.features import cues
-from binloc.core.features.onsets import FLOOR_THRESHOLD, Weights
+from binloc.core.features.onsets import FLOOR_THRESHOLD, STEADY_SHARE, Weights
 from binloc.core.features.stats import CueStats
 from binloc.core.features.voicing import Voicing
 from binloc.core.features.windows import SEGMENT_S, Spans
@@ -35,12 +35,21 @@ RANK_POWER = 1.5
 SHORT_S = 10.0
 # A step is voiced from this periodicity, which noise reaches in about one step of fifty.
 VOICED = 0.23
+# Speech dips between words within this many steps, which is about a second.
+DIP_STEPS = 16
+# Steady noise has little power above this multiple of its floor. More misses held notes in noise.
+NOISE_PEAKS = 5.0
 _STILL = Pose(np.zeros(1), np.zeros((1, 3)))
 
 
 def level_db(energy: float, duration: float) -> float:
     """Of a mean square, re full scale. Silence is -200."""
     return 10 * log10(max(energy / duration, 1e-20))
+
+
+def observation_of(stats: CueStats) -> Observation:
+    """A window of one segment, heard by a still head."""
+    return Observation(stats, (), (Segment(stats, None, {}),))
 
 
 class Steps(NamedTuple):
@@ -81,6 +90,13 @@ class Excerpt(NamedTuple):
         return float(self.steps.time_s.mean())
 
 
+class Dips(NamedTuple):
+    """How far the quietest of DIP_STEPS steps is below their mean, over all of a recording."""
+
+    whole_db: float
+    above_floor_db: float  # of the sound above the noise floor
+
+
 class Reader:
     """Turns one recording's spectra into steps, and samples its windows as they go by.
 
@@ -100,7 +116,9 @@ class Reader:
         self._ring = self.fine.table.at(views.region.clamp(unit(np.arange(0, 360, SECTOR_DEG))))
         self._sectors: defaultdict[int, list[Excerpt]] = defaultdict(list)
         self._frames = self._sampled = 0
-        self._noise = np.zeros((4, self._settings.bins))
+        self._noise: CueStats | None = None
+        # Of all sound and of that above the noise floor: the sums of the spans' least and mean powers.
+        self._dips = np.zeros((2, 2))
         self.loudest: list[np.ndarray] = []
         self.loudest_start_s = self._energy = 0.0
 
@@ -117,8 +135,10 @@ class Reader:
             recent.append((steps.power.sum(dtype=float), self._frames * self._settings.hop_s, segment))
             if (energy := sum(each[0] for each in recent)) >= most:
                 most, self.loudest_start_s, self.loudest = energy, recent[0][1], [each[2] for each in recent]
-            quiet = (weights.power < FLOOR_THRESHOLD * weights.floor) / weights.power
-            self._noise += np.einsum("tf,ctf->cf", quiet, segment)
+            quiet = (weights.power < FLOOR_THRESHOLD * weights.floor) * np.float32(STEADY_SHARE)
+            noise = CueStats.of(segment, weights._replace(weight=quiet))
+            self._noise = noise if self._noise is None else self._noise + noise
+            self._dips += self._least_and_mean(weights)
             self._energy += float(segment[:2, :, 2:].sum()) / 2
             self._frames += segment.shape[1]
             yield steps
@@ -128,15 +148,38 @@ class Reader:
         return level_db(self._energy, max(self._frames, 1))
 
     @property
+    def dips(self) -> Dips:
+        return Dips(*(-level_db(least, mean or 1) for least, mean in self._dips.tolist()))
+
+    def loudest_share(self, time_s: np.ndarray) -> float:
+        """How many of these times are within `loudest`."""
+        frames = (time_s - self.loudest_start_s) / self._settings.hop_s
+        return float(np.mean((frames >= 0) & (frames <= sum(each.shape[1] for each in self.loudest))))
+
+    @property
     def noise_cues(self) -> np.ndarray:
         """The mean cues (3, columns) of the bins at the noise floor."""
         table = self.fine.table
-        return (table.merge(self.fine.whitened(self._noise)) / table.group).astype(np.float32)
+        return (table.merge(self.fine.whitened(self.noise.weighted)) / table.group).astype(np.float32)
+
+    @property
+    def noise(self) -> CueStats:
+        """The bins at the noise floor, scaled to one segment. Over hours even diffuse noise leans one way."""
+        assert self._noise is not None
+        return self._noise * (SEGMENT_S / (self._frames * self._settings.hop_s))
 
     @property
     def excerpts(self) -> list[Excerpt]:
         """The sample so far, in order of time."""
         return sorted((each for kept in self._sectors.values() for each in kept), key=lambda e: e.time_s)
+
+    def _least_and_mean(self, weights: Weights) -> np.ndarray:
+        power, floor = weights.power[:, 2:], NOISE_PEAKS * weights.floor[2:]
+        by_frame = np.array([power.sum(axis=1), np.maximum(power - floor, 0).sum(axis=1)])
+        span = DIP_STEPS * self._step_frames
+        whole = by_frame[:, : len(power) // span * span]
+        by_step = whole.reshape(2, -1, DIP_STEPS, self._step_frames).sum(axis=3, dtype=float)
+        return np.c_[by_step.min(axis=2).sum(axis=1), by_step.mean(axis=2).sum(axis=1)]
 
     def _steps(self, spectra: np.ndarray, weights: Weights) -> Steps:
         fine, settings = self.fine, self._settings
@@ -184,4 +227,4 @@ class Reader:
         stats = CueStats.of(
             spectra[:, frames], Weights(weights.weight[frames], weights.power[frames], weights.floor)
         )
-        return Observation(stats, (), (Segment(stats, None, {}),))
+        return observation_of(stats)

@@ -27,6 +27,9 @@ COUGH_S = 1.5
 # within this much of the strongest source's. Less of either gives a door or a faint fan a file of its own.
 OTHER_SOUNDS_SHARE = 0.15
 OTHER_SOUNDS_DB = 8.0
+# Sound that dips by less than this is unbroken: something loud goes on through every pause. Meetings dip by
+# 10 dB or more, and music or surf by 2 to 6. Such sound above the noise floor is sustained, as music is.
+UNBROKEN_DB = 8.0
 # A talker gets the note `mirror` if this share of the posterior is on the other side, front to back.
 MIRROR_SHARE = 0.1
 
@@ -76,23 +79,8 @@ def diarize(
         locate()  # It names any fault of the channels.
         return []
     head = Head(reader.fine.table, reader.pose, reader.noise_cues)
-    census = Census(reader, head)
-    places, short = census.count(count or 0), duration_s <= SHORT_S
-    if reader.posed:
-        # A seat's windows are one talker's, which a few seconds of a meeting need not be.
-        for place in sorted(places, key=lambda place: -place.nats):
-            reader.posed.handedness.watch(place.heard)
-        reader.posed.handedness.judge()
-    if short and census.is_crowded:
-        places = []
-    found = [_seated(chain, describe) for chain in chains(places, count or 1, count or MOST_TALKERS)]
-    taking_turns = len(found)
-    if count:
-        lacking = taking_turns < count
-    else:
-        lacking = short or census.is_crowded or not any(each.is_speech for each in found)
-    if lacking:
-        found += _further(census, locate(), places, count and count - taking_turns)
+    seated, further = _candidates(reader, head, duration_s, count, describe, locate)
+    found, sustained = seated + further, reader.dips.above_floor_db < UNBROKEN_DB
     if not found:
         return []
 
@@ -100,14 +88,14 @@ def diarize(
     for block in presence.decode(head, [each.seats for each in found], blocks):
         for own_turns, present, own in zip(turns, block.present, block.own, strict=True):
             _extend(own_turns, present, own, block.steps, reader.step_s)
-    sources = [_source(*each, duration_s) for each in zip(found, turns, strict=True)]
+    sources = [_source(*each, duration_s, sustained) for each in zip(found, turns, strict=True)]
 
     least_db = max(source.location.level_db for source in sources) - OTHER_SOUNDS_DB
     least_s = OTHER_SOUNDS_SHARE * duration_s * any(source.turns for source in sources)
 
     def stands_out(n: int) -> bool:
         present_s = sum(turn.end_s - turn.start_s for turn in turns[n])
-        return n >= taking_turns or (sources[n].location.level_db >= least_db and present_s >= least_s)
+        return n >= len(seated) or (sources[n].location.level_db >= least_db and present_s >= least_s)
 
     kept = [source for n, source in enumerate(sources) if count or source.turns or stands_out(n)]
     kept.sort(key=lambda source: (not source.turns, -source.location.level_db))
@@ -138,6 +126,47 @@ def _doa(row: Location) -> np.ndarray:
     return unit(row.azimuth_deg or 0, row.elevation_deg or 0)
 
 
+def _candidates(
+    reader: Reader,
+    head: Head,
+    duration_s: float,
+    count: int | None,
+    describe: Callable[[Scene], Location],
+    locate: Callable[[], list[Location]],
+) -> tuple[list[_Candidate], list[_Candidate]]:
+    """The sources that were heard alone, and those found in other ways."""
+    census = Census(reader, head)
+    overlapping = census.is_crowded or reader.dips.above_floor_db < UNBROKEN_DB
+    unbroken = reader.dips.whole_db < UNBROKEN_DB
+    # Where a source may never sound alone, `locate` makes up the count better than needless seats do.
+    least = 0 if overlapping or unbroken else count or 0
+    places = census.count(least)
+    if reader.posed:
+        # A seat's windows are one talker's, which a few seconds of a meeting need not be.
+        for place in sorted(places, key=lambda place: -place.nats):
+            reader.posed.handedness.watch(place.heard)
+        reader.posed.handedness.judge()
+
+    # In overlapping sound, seats learn that of others too: one source makes several on its cone, and a
+    # blend of two makes one between them. So `locate` has the first say on the stretch that it hears.
+    trusted, doubted = list[Place](), list[Place]()
+    for place in places:
+        (doubted if overlapping and reader.loudest_share(place.time_s) > 0.5 else trusted).append(place)
+    joined = chains(trusted, least or 1, count or MOST_TALKERS, inf if overlapping else APART_ROUND_DEG)
+    seated = [_seated(chain, describe) for chain in joined]
+    if count and len(seated) >= count:
+        return seated, []
+
+    taking_turns = duration_s > SHORT_S and not overlapping and any(each.is_speech for each in seated)
+    spare = _given(census, locate()) if count or not taking_turns else []
+    # The noise floor is summed as the head hears it, so it has no direction in the room if that turns.
+    if unbroken and not reader.posed and (steady := census.steady(reader.noise)).sources:
+        row = describe(steady)._replace(level_db=reader.level_db - reader.dips.whole_db)
+        spare.append(_Candidate(row, False, [head.unheard(_doa(row))], _doa(row)[None]))
+    spare += [_seated([place], describe) for place in doubted if count]
+    return seated, _further(spare, trusted, count and count - len(seated))
+
+
 def _seated(chain: Sequence[Place], describe: Callable[[Scene], Location]) -> _Candidate:
     """The direction is that of the strongest place, and the radius reaches the others."""
     main, doa = chain[0].located, np.array([place.path[0] for place in chain])
@@ -150,17 +179,24 @@ def _seated(chain: Sequence[Place], describe: Callable[[Scene], Location]) -> _C
     return _Candidate(row, chain[0].is_speech, [place.seat for place in chain], doa)
 
 
-def _further(
-    census: Census, located: list[Location], places: list[Place], count: int | None
-) -> list[_Candidate]:
-    """Of sources that were located at once, those apart from all places, or the `count` that are furthest."""
+def _given(census: Census, located: list[Location]) -> list[_Candidate]:
     doa = np.array([_doa(row) for row in located]).reshape(-1, 3)
-    distance = np.array(
-        [min((across(one[None], place.path) for place in places), default=inf) for one in doa]
-    )
-    chosen = np.argsort(-distance, kind="stable")[: count or np.count_nonzero(distance >= 1)]
-    given = census.given(doa)
-    return [_Candidate(located[n], given[n][1], [given[n][0]], doa[n, None]) for n in chosen]
+    return [
+        _Candidate(row, is_speech, [seat], seat.doa[None])
+        for row, (seat, is_speech) in zip(located, census.given(doa), strict=True)
+    ]
+
+
+def _further(spare: list[_Candidate], places: list[Place], count: int | None) -> list[_Candidate]:
+    """Those on other cones than the places and than earlier ones; or `count`, made up by the furthest."""
+    taken, chosen = [place.path for place in places], list[_Candidate]()
+    while spare and len(chosen) != count:
+        distance = [min([1, *(across(each.doa, doa) for doa in taken)]) for each in spare]
+        if not count and max(distance) < 1:
+            break
+        chosen.append(spare.pop(int(np.argmax(distance))))
+        taken.append(chosen[-1].doa)
+    return chosen
 
 
 def _extend(turns: list[Turn], present: np.ndarray, own: np.ndarray, steps: Steps, step_s: float) -> None:
@@ -176,15 +212,17 @@ def _extend(turns: list[Turn], present: np.ndarray, own: np.ndarray, steps: Step
         turn.by_seat += own[:, start:stop].sum(axis=1)
 
 
-def _source(candidate: _Candidate, turns: list[Turn], duration_s: float) -> Source:
+def _source(candidate: _Candidate, turns: list[Turn], duration_s: float, sustained: bool) -> Source:
     location = candidate.location._replace(start_s=0.0, end_s=duration_s)
     if isnan(location.level_db):
         location = location._replace(level_db=level_db(sum(turn.energy for turn in turns), duration_s))
+    # Other sounds than speech may go on with no onsets to show it, and music passes for speech.
+    throughout = [Span(0, duration_s, candidate.doa[0])]
     if not candidate.is_speech or all(turn.voiced < LEAST_VOICED_STEPS for turn in turns):
-        # Other sounds may go on with no onsets to show it.
-        return Source(location, [], [Span(0, duration_s, candidate.doa[0])])
+        return Source(location, [], throughout)
+    spans = [Span(turn.start_s, turn.end_s, candidate.doa[turn.by_seat.argmax()]) for turn in turns]
     return Source(
         location,
         [turn for turn in turns if turn.voiced or turn.end_s - turn.start_s > COUGH_S],
-        [Span(turn.start_s, turn.end_s, candidate.doa[turn.by_seat.argmax()]) for turn in turns],
+        throughout if sustained else spans,
     )
