@@ -102,8 +102,10 @@ class Separator:
         if meeting.sources and (head := self.diarizer.model.head):
             rate_hz, total_s, done = replay.audio.rate_hz, meeting.nobody.end_s, 0
             schedule = Schedule([source.audible for source in meeting.sources], total_s, meeting.pose)
+            held = any(source.is_sustained for source in meeting.sources)
+            fits = pipeline.FOR_HELD_NOTES if held else pipeline.FOR_SPEECH
             for block in pipeline.separate(
-                replay.second, rate_hz, schedule, partial(pipeline.talkers_toward, head)
+                replay.second, rate_hz, schedule, partial(pipeline.talkers_toward, head), fits
             ):
                 done += block.shape[1]
                 self.diarizer.progress("separating", done / rate_hz, total_s)

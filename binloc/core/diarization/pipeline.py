@@ -51,6 +51,7 @@ class Source(NamedTuple):
     location: Location  # over the whole recording
     turns: list[Turn]  # none unless it is a talker
     audible: list[Span]
+    is_sustained: bool  # it is part of a sound that holds its notes
 
 
 class _Candidate(NamedTuple):
@@ -108,7 +109,7 @@ def diarize(
 def rows(sources: Sequence[Source], pose: Pose) -> list[Location]:
     """A row for each turn, in order of start."""
     found = []
-    for location, turns, _ in sources:
+    for location, turns, *_ in sources:
         axes = pose.axes([(turn.start_s + turn.end_s) / 2 for turn in turns])
         found += [
             location._replace(
@@ -219,10 +220,11 @@ def _source(candidate: _Candidate, turns: list[Turn], duration_s: float, sustain
     # Other sounds than speech may go on with no onsets to show it, and music passes for speech.
     throughout = [Span(0, duration_s, candidate.doa[0])]
     if not candidate.is_speech or all(turn.voiced < LEAST_VOICED_STEPS for turn in turns):
-        return Source(location, [], throughout)
+        return Source(location, [], throughout, sustained)
     spans = [Span(turn.start_s, turn.end_s, candidate.doa[turn.by_seat.argmax()]) for turn in turns]
     return Source(
         location,
         [turn for turn in turns if turn.voiced or turn.end_s - turn.start_s > COUGH_S],
         throughout if sustained else spans,
+        sustained,
     )

@@ -80,7 +80,8 @@ def fit(
         parts = both_bases @ both_activations
         gradient = Gradient.at(observed, parts, covariances)
         terms = gradient.of_powers(covariances)
-        rising, falling = (sum(np.split(term @ both_activations.mT, 2)) for term in terms)
+        by_frame = np.ascontiguousarray(both_activations.mT)
+        rising, falling = ((term @ by_frame).reshape(2, *bases.shape).sum(axis=0) for term in terms)
         bases = bases * (rising / falling) ** MNMF_STEP + LEAST_FACTOR
         rising, falling = (tail.folded(both_bases.mT @ term) for term in terms)
         activations = activations * (rising / falling) ** MNMF_STEP + LEAST_FACTOR
@@ -196,6 +197,6 @@ def _nmf(powers: np.ndarray, rank: int, rng: np.random.Generator) -> tuple[np.nd
     for _ in range(NMF_ITERATIONS):
         rising = bases.mT @ (target / (bases @ activations))
         activations = activations * (rising / bases.sum(axis=1)[..., None]) ** NMF_STEP + LEAST_FACTOR
-        rising = target / (bases @ activations) @ activations.mT
+        rising = target / (bases @ activations) @ np.ascontiguousarray(activations.mT)
         bases = bases * (rising / activations.sum(axis=2)[:, None]) ** NMF_STEP + LEAST_FACTOR
     return bases * level, activations

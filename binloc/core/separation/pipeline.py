@@ -22,16 +22,8 @@ FADE_S = 0.3
 # Silence after a segment, which keeps its end from wrapping round into its start.
 MARGIN_S = 0.1
 
-# The draft's subbands are this far apart. Narrow ones hold more of the room's response, and wide ones have
-# shorter frames, of which more hold a single talker.
-DRAFT_SPACING_HZ = 13.0
-# It is fitted in blocks about this wide, which keeps the work in cache.
-BLOCK_HZ = 2500.0
 # A block starts from the frames that each talker holds in this much below it: less is more alike, but noisy.
 GUIDE_HZ = 1250.0
-# Each refinement's spacing and top. Fits at different spacings make different mistakes, and the bass repays
-# more of them: it has most of the energy and the weakest cues, in few subbands.
-REFINEMENTS_HZ = ((8.5, 2500.0), (16.0, 1000.0), (10.5, 1000.0))
 # How far a refinement moves the draft. Less averages more mistakes away, and corrects fewer.
 REFINEMENT_SHARE = 0.7
 # NMF bases for each talker. Few correct a poor guess; many keep the detail of a good one.
@@ -59,6 +51,26 @@ DIFFUSE_COHERENCE = 0.96
 
 
 @dataclass(frozen=True)
+class Plan:
+    """The fits that a segment gets.
+
+    Narrow subbands hold more of the room's response. Wide ones have shorter frames, of which more hold a
+    single talker. Fits at different spacings make different mistakes.
+    """
+
+    spacing_hz: float  # of the draft's subbands
+    block_hz: float  # the most of them that are fitted together
+    refinements_hz: tuple[tuple[float, float], ...]  # each one's spacing and top
+
+
+# The bass repays more fits: it has most of the energy and the weakest cues, in few subbands.
+FOR_SPEECH = Plan(13.0, 2500.0, ((8.5, 2500.0), (16.0, 1000.0), (10.5, 1000.0)))
+# A room gives one held partial any cues at all. Only the timing of the note's other partials says whose it
+# is, so they are fitted together, at nearly twice the cost.
+FOR_HELD_NOTES = Plan(9.0, TOP_HZ, ((6.5, TOP_HZ), (11.0, 2500.0), (7.5, 2500.0)))
+
+
+@dataclass(frozen=True)
 class Talkers:
     """Where the talkers are, as a head model hears it. Rows are laid out as those of spectra."""
 
@@ -82,7 +94,11 @@ def talkers_toward(head: HeadModel, doa: np.ndarray) -> Talkers:
 
 
 def separate(
-    blocks: Iterable[np.ndarray], rate_hz: int, schedule: Schedule, talkers: Callable[[np.ndarray], Talkers]
+    blocks: Iterable[np.ndarray],
+    rate_hz: int,
+    schedule: Schedule,
+    talkers: Callable[[np.ndarray], Talkers],
+    plan: Plan = FOR_SPEECH,
 ) -> Iterator[np.ndarray]:
     """Float32 blocks (S, samples, 2) of the talkers' images, from float32 blocks (samples, 2).
 
@@ -106,7 +122,10 @@ def separate(
         gate, found = np.array(list(gates.values()))[..., None], np.float32(0)
         if crowded and len(gates) > 1:
             heard = talkers(schedule.toward(list(gates), time_s[0], end_s))
-            found = gate * _separate_segment(np.ascontiguousarray(segment.T), rate_hz, heard, gate[..., 0]).mT
+            found = (
+                gate
+                * _separate_segment(np.ascontiguousarray(segment.T), rate_hz, heard, gate[..., 0], plan).mT
+            )
             segment = segment - found.sum(axis=0)
         # What a closed file would have got goes to the open ones.
         images[list(gates)] = found + gate / gate.sum(axis=0) * segment
@@ -125,14 +144,17 @@ def _filled(sound: np.ndarray, blocks: Iterator[np.ndarray], samples: int) -> np
     return np.concatenate(parts)
 
 
-def _separate_segment(sound: np.ndarray, rate_hz: int, talkers: Talkers, gates: np.ndarray) -> np.ndarray:
+def _separate_segment(
+    sound: np.ndarray, rate_hz: int, talkers: Talkers, gates: np.ndarray, plan: Plan
+) -> np.ndarray:
     """Images (S, 2, samples) that sum to the float32 `sound` (2, samples), given the `gates` (S, samples)."""
     level = np.sqrt(np.mean(np.square(sound, dtype=np.float64)))
     if level == 0:
         return np.zeros((len(gates), *sound.shape), np.float32)
     size = tight_length(sound.shape[1] + round(MARGIN_S * rate_hz))
     spectrum = np.fft.rfft((sound / level).astype(np.float32), size, norm="ortho")
-    images = np.zeros((2, len(gates), spectrum.shape[1]), np.complex64)
+    # Of all but the last talker, who has the rest.
+    images = np.zeros((2, len(gates) - 1, spectrum.shape[1]), np.complex64)
     known_hz, rng = min(TOP_HZ, talkers.frequencies_hz[-1], rate_hz / 2), np.random.default_rng(0)
 
     def analysed(spacing_hz: float, top_hz: float) -> tuple[Subbands, _Mixture]:
@@ -142,14 +164,16 @@ def _separate_segment(sound: np.ndarray, rate_hz: int, talkers: Talkers, gates: 
         )
         return bank, _Mixture(bank, bank.analysed(spectrum), allowed, talkers, rng)
 
-    bank, mixture = analysed(DRAFT_SPACING_HZ, rate_hz / 2)
-    bank.add(mixture.drafted(known_hz), images)
-    for spacing_hz, top_hz in REFINEMENTS_HZ:
+    bank, mixture = analysed(plan.spacing_hz, rate_hz / 2)
+    bank.add(mixture.drafted(known_hz, plan.block_hz), images)
+    for spacing_hz, top_hz in plan.refinements_hz:
         bank, mixture = analysed(spacing_hz, min(top_hz, known_hz))
         draft = bank.analysed(images)
         bank.add(REFINEMENT_SHARE * (mixture.refined(draft) - draft), images)
-    sounds = np.fft.irfft(images.swapaxes(0, 1), size, norm="ortho")[..., : sound.shape[1]]
-    return sounds * np.float32(level)
+    sounds = np.fft.irfft(images.swapaxes(0, 1), size, norm="ortho")[..., : sound.shape[1]] * np.float32(
+        level
+    )
+    return np.concatenate([sounds, [sound - sounds.sum(axis=0)]])
 
 
 class _Mixture:
@@ -170,13 +194,13 @@ class _Mixture:
         self._expected = hermitian.with_coherence(direct, DIRECT_COHERENCE)
         self._channels = hermitian.times(self._whitener, ears)
 
-    def drafted(self, known_hz: float) -> np.ndarray:
-        """Images (2, S, F, T) from the talkers' directions, whose cues are known up to `known_hz`."""
+    def drafted(self, known_hz: float, block_hz: float) -> np.ndarray:
+        """Images (2, S - 1, F, T) from the talkers' directions, whose cues are known up to `known_hz`."""
         hertz, talkers = self._bank.frequencies_hz, len(self._allowed)
         known, guide_size = int(np.searchsorted(hertz, known_hz)), round(GUIDE_HZ / hertz[1])
         images = np.empty((2, talkers, *self._channels.shape[1:]), np.complex64)
-        weights = np.ones_like(self._allowed)
-        for band in *self._blocks(0, known), *self._blocks(known, len(hertz)):
+        weights, block_size = np.ones_like(self._allowed), block_hz / hertz[1]
+        for band in *_blocks(0, known, block_size), *_blocks(known, len(hertz), block_size):
             channels = self._channels[:, band]
             observed = mnmf.observe(channels)
             # Where the head model has no cues, the weights alone tell the talkers apart at first.
@@ -193,18 +217,15 @@ class _Mixture:
         return self._at_ears(images)
 
     def refined(self, draft: np.ndarray) -> np.ndarray:
-        """Images (2, S, F, T), starting from a draft of them."""
-        observed, own = mnmf.observe(self._channels), mnmf.observe(hermitian.times(self._whitener, draft))
+        """Images (2, S - 1, F, T), starting from a draft of them."""
+        draft = hermitian.times(self._whitener, draft)
+        draft = np.concatenate([draft, (self._channels - draft.sum(axis=1))[:, None]], axis=1)
+        observed, own = mnmf.observe(self._channels), mnmf.observe(draft)
         # Bins in which a talker is faint say little about where it is.
         scatter = np.einsum("isft,sft->isf", own, 1 / (own[0] + LEAST_SHARE * observed[0]))
         covariances = hermitian.unit_power(scatter + PRIOR_FRAMES * self._expected)
         parts = self._fitted(slice(None), observed, own[0], covariances, REFINEMENT_BASES)
         return self._at_ears(mnmf.wiener(self._channels, *parts, len(self._allowed)))
-
-    def _blocks(self, start: int, stop: int) -> list[slice]:
-        """Equal runs of subbands, none wider than BLOCK_HZ."""
-        count = ceil((stop - start) * self._bank.frequencies_hz[1] / BLOCK_HZ)
-        return [slice(*edges) for edges in pairwise(np.linspace(start, stop, count + 1, dtype=int).tolist())]
 
     def _fitted(
         self, band: slice, observed: np.ndarray, powers: np.ndarray, covariances: np.ndarray, bases: int
@@ -216,7 +237,14 @@ class _Mixture:
         )
 
     def _at_ears(self, images: np.ndarray) -> np.ndarray:
-        return hermitian.times(hermitian.adjugate(self._whitener), images)
+        """All but the last of whitened images."""
+        return hermitian.times(hermitian.adjugate(self._whitener), images[:, :-1])
+
+
+def _blocks(start: int, stop: int, most: float) -> list[slice]:
+    """Equal runs of at most so many subbands."""
+    edges = np.linspace(start, stop, 1 + ceil((stop - start) / most), dtype=int)
+    return [slice(*pair) for pair in pairwise(edges.tolist())]
 
 
 def _whitened(talkers: Talkers, frequencies_hz: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
