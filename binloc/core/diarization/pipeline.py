@@ -139,8 +139,9 @@ def _candidates(
     census = Census(reader, head)
     overlapping = census.is_crowded or reader.dips.above_floor_db < UNBROKEN_DB
     unbroken = reader.dips.whole_db < UNBROKEN_DB
-    # Where a source may never sound alone, `locate` makes up the count better than needless seats do.
-    least = 0 if overlapping or unbroken else count or 0
+    # Seats that are seldom heard alone learn the others' sound too, and one source makes several on its cone.
+    # `locate` then makes up the count better than needless seats do.
+    least, round_deg = (0, inf) if overlapping or unbroken else (count or 0, APART_ROUND_DEG)
     places = census.count(least)
     if reader.posed:
         # A seat's windows are one talker's, which a few seconds of a meeting need not be.
@@ -148,12 +149,11 @@ def _candidates(
             reader.posed.handedness.watch(place.heard)
         reader.posed.handedness.judge()
 
-    # In overlapping sound, seats learn that of others too: one source makes several on its cone, and a
-    # blend of two makes one between them. So `locate` has the first say on the stretch that it hears.
+    # A blend of two sources can make a seat between them, so `locate` has the first say on what it hears.
     trusted, doubted = list[Place](), list[Place]()
     for place in places:
         (doubted if overlapping and reader.loudest_share(place.time_s) > 0.5 else trusted).append(place)
-    joined = chains(trusted, least or 1, count or MOST_TALKERS, inf if overlapping else APART_ROUND_DEG)
+    joined = chains(trusted, least or 1, count or MOST_TALKERS, round_deg)
     seated = [_seated(chain, describe) for chain in joined]
     if count and len(seated) >= count:
         return seated, []

@@ -42,7 +42,7 @@ PRIOR_FRAMES = 3.0
 LEAST_SHARE = 0.005
 # Above the head model, where no NMF follows, it keeps this share, which lets the filter steer a null where a
 # mask would only choose. More suits dry sound, and leaks in a live room.
-HIGH_LEAST_SHARE = 0.08
+HIGH_LEAST_SHARE = 0.2
 # Outside their turns, talkers start with this much of what they would within them.
 CLOSED_SHARE = np.float32(1e-3)
 # At low frequencies diffuse sound is nearly the same at both ears. Taking it as less coherent than it is
