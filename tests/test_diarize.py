@@ -125,6 +125,15 @@ def test_music_is_separated_between_its_onsets(play, seed):
     assert np.sum((result.sounds[order] - images) ** 2) < 0.1 * np.sum(images**2)
 
 
+def test_loud_music_after_a_meeting_leaves_its_turns_and_silences_alone(play, meeting, human):
+    sound, music = meeting[0], play([melody(0, 7, 1)])[0]
+    longer = np.concatenate([sound, 5 * sound.std() / music.std() * music]) / 5
+    files = api.separate((longer, RATE), human).sounds[:, : len(sound)]
+    alone = api.separate((sound, RATE), human).sounds
+    assert np.mean(alone == 0) > 0.3
+    assert np.sum(files != 0) == pytest.approx(np.sum(alone != 0), rel=0.1)
+
+
 @pytest.mark.parametrize(("gain_db", "laterals"), [(0, [50, -15]), (-20, [50])])
 def test_a_steady_sound_under_a_talker_is_a_source_if_it_is_loud(play, gain_db, laterals):
     rush = np.cumsum(np.random.default_rng(2).normal(size=14 * RATE))

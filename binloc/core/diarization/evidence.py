@@ -2,7 +2,7 @@
 
 from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator, Sequence
-from math import ceil, log10
+from math import ceil, inf, log10
 from typing import NamedTuple
 
 import numpy as np
@@ -91,7 +91,7 @@ class Excerpt(NamedTuple):
 
 
 class Dips(NamedTuple):
-    """How far the quietest of DIP_STEPS steps is below their mean, over all of a recording."""
+    """How far the quietest of DIP_STEPS steps is below their mean, in most of a recording's sound."""
 
     whole_db: float
     above_floor_db: float  # of the sound above the noise floor
@@ -117,8 +117,7 @@ class Reader:
         self._sectors: defaultdict[int, list[Excerpt]] = defaultdict(list)
         self._frames = self._sampled = 0
         self._noise: CueStats | None = None
-        # Of all sound and of that above the noise floor: the sums of the spans' least and mean powers.
-        self._dips = np.zeros((2, 2))
+        self._spans = [np.empty((0, 2, 2), np.float32)]
         self.loudest: list[np.ndarray] = []
         self.loudest_start_s = self._energy = 0.0
 
@@ -138,7 +137,7 @@ class Reader:
             quiet = (weights.power < FLOOR_THRESHOLD * weights.floor) * np.float32(STEADY_SHARE)
             noise = CueStats.of(segment, weights._replace(weight=quiet))
             self._noise = noise if self._noise is None else self._noise + noise
-            self._dips += self._least_and_mean(weights)
+            self._spans.append(self._least_and_mean(weights))
             self._energy += float(segment[:2, :, 2:].sum()) / 2
             self._frames += segment.shape[1]
             yield steps
@@ -149,7 +148,13 @@ class Reader:
 
     @property
     def dips(self) -> Dips:
-        return Dips(*(-level_db(least, mean or 1) for least, mean in self._dips.tolist()))
+        """Medians, so that one loud passage does not decide. A span counts by its share above the floor."""
+        least, mean = np.concatenate(self._spans).T + cues.TINY
+        say = np.where(mean[0] > cues.TINY, mean[1] / mean[0], 0)
+        if not say.any():
+            return Dips(inf, inf)
+        shares = np.quantile(least / mean, 0.5, axis=1, weights=say, method="inverted_cdf")
+        return Dips(*(-level_db(share, 1) for share in shares.tolist()))
 
     def loudest_share(self, time_s: np.ndarray) -> float:
         """How many of these times are within `loudest`."""
@@ -174,12 +179,13 @@ class Reader:
         return sorted((each for kept in self._sectors.values() for each in kept), key=lambda e: e.time_s)
 
     def _least_and_mean(self, weights: Weights) -> np.ndarray:
+        """Powers (spans, whole or above the floor, least or mean) of the steps in spans of DIP_STEPS."""
         power, floor = weights.power[:, 2:], NOISE_PEAKS * weights.floor[2:]
         by_frame = np.array([power.sum(axis=1), np.maximum(power - floor, 0).sum(axis=1)])
         span = DIP_STEPS * self._step_frames
         whole = by_frame[:, : len(power) // span * span]
         by_step = whole.reshape(2, -1, DIP_STEPS, self._step_frames).sum(axis=3, dtype=float)
-        return np.c_[by_step.min(axis=2).sum(axis=1), by_step.mean(axis=2).sum(axis=1)]
+        return np.array([by_step.min(axis=2), by_step.mean(axis=2)]).T
 
     def _steps(self, spectra: np.ndarray, weights: Weights) -> Steps:
         fine, settings = self.fine, self._settings

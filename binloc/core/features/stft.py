@@ -70,20 +70,6 @@ def stft(samples: np.ndarray, window: np.ndarray, hop_samples: int) -> np.ndarra
     return np.fft.rfft(frames * window, norm="ortho")
 
 
-def istft(transformed: np.ndarray, window: np.ndarray, hop_samples: int) -> np.ndarray:
-    """The samples that a full set of frames overlaps: all but len(window) - hop_samples at each end.
-
-    It inverts `stft` if the window's squares add up to 1 at this hop. Missing high bins count as silent.
-    """
-    frames = np.fft.irfft(transformed, len(window), norm="ortho")
-    frames *= window
-    overlap = len(window) // hop_samples
-    hops = frames.reshape(*frames.shape[:-1], overlap, hop_samples)
-    count = hops.shape[-3] - overlap + 1
-    samples = sum(hops[..., n : n + count, -1 - n, :] for n in range(overlap))
-    return np.reshape(samples, (*frames.shape[:-2], -1))
-
-
 class Spectrogram:
     """Turns blocks of samples into spectra, each frame as soon as it is whole."""
 
