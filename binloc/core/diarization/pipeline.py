@@ -161,7 +161,9 @@ def _candidates(
     taking_turns = duration_s > SHORT_S and not overlapping and any(each.is_speech for each in seated)
     spare = _given(census, locate()) if count or not taking_turns else []
     # The noise floor is summed as the head hears it, so it has no direction in the room if that turns.
-    if unbroken and not reader.posed and (steady := census.steady(reader.noise)).sources:
+    # A known background is that floor, and no source.
+    is_unexplained = unbroken and not reader.posed and reader.likelihood.views.background is None
+    if is_unexplained and (steady := census.steady(reader.noise)).sources:
         row = describe(steady)._replace(level_db=reader.level_db - reader.dips.whole_db)
         spare.append(_Candidate(row, False, [head.unheard(_doa(row))], _doa(row)[None]))
     spare += [_seated([place], describe) for place in doubted if count]
