@@ -106,8 +106,8 @@ def main() -> None:
     parser.add_argument("heads", type=Path, help="a folder of SOFA files")
     parser.add_argument("speech", type=Path, help="a folder with a recording of each voice")
     parser.add_argument("output", type=Path, help="the folder for the four files that are made")
-    parser.add_argument("--models", type=int, default=1100, help="how many, each tried on 200 scenes or so")
-    parser.add_argument("--steps", type=int, default=4400)
+    parser.add_argument("--models", type=int, default=1250, help="how many, each tried on 200 scenes or so")
+    parser.add_argument("--steps", type=int, default=5000)
     parser.add_argument("--crowd", type=int, default=40, help="the fewest made-up heads in a built-in model")
     parser.add_argument("--jobs", type=int, default=os.cpu_count())
     parser.add_argument(

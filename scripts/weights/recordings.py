@@ -256,12 +256,13 @@ def spectra_of(ears: np.ndarray, settings: Settings) -> np.ndarray:
 def add_fan(
     scenes: list[Scene],
     listener: Listener,
+    doa: np.ndarray,
     settings: Settings,
     voices: list[np.ndarray],
     rng: np.random.Generator,
 ) -> np.ndarray:
-    """Put one steady noise into all of them, and give its mean spectra."""
-    samples, room = 10 * RATE_HZ, Room.drawn(rng) if rng.random() < 0.7 else None
+    """Put one steady noise from this direction into all of them, and give its mean spectra."""
+    samples, room = 10 * RATE_HZ, Room.drawn(rng) if rng.random() < 0.6 else None
     dry = np.zeros(samples + RING_SAMPLES, np.float32)
     while not 0 < dry.std() < 1.1 * dry[: RATE_HZ // 4].std() < 1.21 * dry.std():
         dry = dry_sound("noise", len(dry), voices, rng)
@@ -270,7 +271,7 @@ def add_fan(
         np.sin(2 * np.pi / RATE_HZ * log_uniform(rng, 70, 400) * blades * np.arange(len(dry))) / blades
     ).sum(axis=0)
     dry = dry / dry.std() + np.float32(rng.choice([0, rng.uniform(0, 2)])) * whine.astype(np.float32)
-    fan = convolved(dry, response(listener, room, normalize(rng.normal(size=3)), rng))
+    fan = convolved(dry, response(listener, room, doa, rng))
     fan = fan / fan.std() + np.float32(log_uniform(rng, 0.003, 1)) * diffuse_noise(listener, samples, rng) * (
         rng.random() < 0.5
     )

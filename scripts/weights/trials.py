@@ -27,7 +27,7 @@ from binloc.core.models.views import Views
 from binloc.core.simulation.recorders import log_uniform
 from binloc.core.simulation.responses import Responses
 from binloc.core.simulation.room import Listener, Room
-from binloc.core.space.directions import angles, unit
+from binloc.core.space.directions import angles, normalize, unit
 from binloc.core.space.region import Region
 from binloc.core.space.spacing import farthest_first, within
 from binloc.core.training.examples import diffuse_field, examples
@@ -52,10 +52,12 @@ SETTINGS = (
 SETTINGS_SHARES = 0.88, 0.03, 0.03, 0.03, 0.03
 # What is done with a group of scenes: each is one window; talkers are told apart; the background is known;
 # or they are takes, as cross-validation locates them.
-USES = {"windows": 0.8, "divided": 0.035, "background": 0.145, "takes": 0.02}
+USES = {"windows": 0.72, "divided": 0.055, "background": 0.205, "takes": 0.02}
 GROUPS, GROUP_SCENES = 14, 16
 # The share of sources that are behind or above a model which does not reach there.
 UNCOVERED_SHARE = 0.3
+# Some fans stand anywhere. The rest stand where sources do, and this share of those is about this near them.
+FAN_ANYWHERE_SHARE, NEAR_FAN_SHARE, NEAR_FAN_DEG = 0.25, 0.35, 15.0
 
 
 @dataclass(frozen=True)
@@ -204,6 +206,15 @@ def _odds(head: Responses, views: Views) -> np.ndarray:
     return odds * inside / odds[inside].sum() + uncovered * UNCOVERED_SHARE / (uncovered.sum() + 1e-9)
 
 
+def _beside_fan(doa: np.ndarray, odds: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """A fan's direction, and the odds of sources. Those near it are hard to hear, so more are drawn."""
+    if rng.random() < FAN_ANYWHERE_SHARE:
+        return normalize(rng.normal(size=3)), odds
+    fan_doa = doa[rng.choice(len(doa), p=odds)]
+    near = odds * np.exp((doa @ fan_doa - 1) / np.radians(NEAR_FAN_DEG) ** 2)
+    return fan_doa, (1 - NEAR_FAN_SHARE) * odds + NEAR_FAN_SHARE * near / near.sum()
+
+
 def _group(
     views: Views, listener: Listener, odds: np.ndarray, voices: list[np.ndarray], rng: np.random.Generator
 ) -> Group | None:
@@ -222,9 +233,11 @@ def _group(
         "several" if use == "divided" else choose(CONTENTS, rng)
         for _ in range(GROUP_SCENES // (1 + (use == "divided")))
     ]
+    if use == "background":
+        fan_doa, odds = _beside_fan(listener.head.doa, odds, rng)
     scenes = [scene(listener, odds, voices, content, rng) for content in contents]
     if use == "background":
-        views = replace(views, background=add_fan(scenes, listener, settings, voices, rng))
+        views = replace(views, background=add_fan(scenes, listener, fan_doa, settings, voices, rng))
     heard = []
     for each in scenes:
         spectra, weigh = spectra_of(each.ears, settings), views.weigher()
