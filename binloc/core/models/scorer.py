@@ -10,17 +10,20 @@ up a layer for each direction, which compares the window's band cues y with thos
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from math import log
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from binloc.core.space.products import rowwise_product
 
-Array = Any
+type Array = Any
 # What a window may hold. `Scorer.classes` follows this order.
 CLASSES = ("source", "nothing", "inverted", "dead", "mono", "late")
 # The fine term is never sharpened by more than e to this power, since a perfect fit may be luck.
 _MOST_LOG_ALPHA = 3.0
+# No sweep or error is more than a full turn.
+_MOST_LOG_DEG = log(360)
 # Nats beyond which one direction is simply better than another.
 _MOST_GAIN = 20.0
 
@@ -59,7 +62,8 @@ class Scorer:
             xp.exp(xp.minimum(alpha[:, :1] + alpha[:, 1:], _MOST_LOG_ALPHA)),
             self._layer("imbalance", hidden),
             logits - xp.log(xp.exp(logits).sum(axis=1, keepdims=True)),
-            *verdicts[:, len(CLASSES) :].T,
+            *verdicts[:, len(CLASSES) : -2].T,
+            *xp.minimum(verdicts[:, -2:], _MOST_LOG_DEG).T,
         )
 
     def embed(self, direction: Array) -> Array:
