@@ -1,4 +1,4 @@
-# Each target sets up what it needs, given Python 3.11 or later and make.
+# Each target sets up what it needs, given Python 3.14 or later and make.
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
@@ -11,7 +11,7 @@ help:
 	@echo "make demo           train a model, and locate speech in a room, from directions that it has not heard"
 	@echo "make test           run the tests"
 	@echo "make lint           run ruff, mypy and the check of the layers"
-	@echo "make benchmark      time every command against the floor and the peers"
+	@echo "make benchmark      time every command against the floor and the peers; XLLIM=PYTHON adds xllim"
 	@echo "make weights        learn the scorer and the built-in models again, from HEADS=FOLDER SPEECH=FOLDER"
 
 $(BIN)/python:
@@ -45,7 +45,7 @@ lint: $(VENV)/has-dev
 	$(BIN)/lint-imports --no-cache
 
 benchmark: $(VENV)/has-benchmark
-	$(BIN)/python scripts/benchmark
+	$(BIN)/python scripts/benchmark $(if $(XLLIM),--xllim '$(XLLIM)')
 
 weights: $(VENV)/has-learn
 	$(BIN)/python scripts/weights/make.py '$(HEADS)' '$(SPEECH)' binloc/data

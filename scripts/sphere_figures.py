@@ -44,7 +44,7 @@ EFFECTS = {
 }
 COLUMNS = "Mean error | Median | Left-right | Within 10° | Front-back | Radius held"
 # Samples (n, 2), and the directions (sources, 3) in them.
-Trial = tuple[np.ndarray, np.ndarray]
+type Trial = tuple[np.ndarray, np.ndarray]
 
 
 class Studio:

@@ -13,7 +13,7 @@ from functools import partial
 from time import monotonic
 from typing import TYPE_CHECKING
 
-from binloc.batch.outcomes import Outcome, R, T, attempt, failure, name_of
+from binloc.batch.outcomes import Outcome, attempt, failure, name_of
 from binloc.errors import BinlocError, UsageError
 from binloc.io.ownership import is_descriptor
 
@@ -35,9 +35,9 @@ _MOST_IN_GROUP = 32
 _DIED = "its worker process was ended; if memory ran out, run fewer files at a time with -j"
 
 
-def run(
+def run[T, R](
     job: Callable[[T], R], items: Iterable[T], *, jobs: int | None = None, scheduler: str | None = None
-) -> Generator[Outcome[T, R], None, None]:
+) -> Generator[Outcome[T, R]]:
     """One outcome for each item, in order. A failure costs only its item, but a UsageError ends the batch.
 
     `jobs` items run at a time: by default one for each core, if the batch is big enough to gain.
@@ -46,13 +46,13 @@ def run(
     return stream(partial(_once, job), items, jobs=jobs, scheduler=scheduler)
 
 
-def stream(
+def stream[T, R](
     job: Callable[[T], Iterable[R]],
     items: Iterable[T],
     *,
     jobs: int | None = None,
     scheduler: str | None = None,
-) -> Generator[Outcome[T, R], None, None]:
+) -> Generator[Outcome[T, R]]:
     """Like `run` for a job that yields: an outcome for each value, then one more if the item fails midway.
 
     Values made in this process, as those of standard input always are, are handed on as they come.
@@ -78,13 +78,13 @@ def stream(
         yield from _in_order(pool, job, items, done)
 
 
-def _in_order(
-    pool: "Pool | Cluster", job: Callable[[T], Iterable[R]], items: Sequence[T], start: int
+def _in_order[T, R](
+    pool: Pool | Cluster, job: Callable[[T], Iterable[R]], items: Sequence[T], start: int
 ) -> Iterator[Outcome[T, R]]:
     """The outcomes of the items from `start` on, which go to the workers in groups."""
     from concurrent.futures import BrokenExecutor
 
-    def send(group: Iterable[int]) -> "Future[Report]":
+    def send(group: Iterable[int]) -> Future[Report]:
         return pool.submit([(index, items[index]) for index in group])
 
     def alone(index: int) -> Iterator[Outcome[T, R]]:
@@ -125,7 +125,7 @@ def _in_order(
             yield from _replay(report)
 
 
-def _replay(report: "Report") -> Iterator[Outcome]:
+def _replay(report: Report) -> Iterator[Outcome]:
     for event in report.events:
         if isinstance(event, UsageError):
             raise event
@@ -135,7 +135,7 @@ def _replay(report: "Report") -> Iterator[Outcome]:
             logger.handle(event)
 
 
-def _once(job: Callable[[T], R], item: T) -> tuple[R]:
+def _once[T, R](job: Callable[[T], R], item: T) -> tuple[R]:
     return (job(item),)
 
 
@@ -153,7 +153,7 @@ def _large(items: Sequence[object]) -> bool:
     return sum(sizes) - max(sizes) > _WORTH_WORKERS_BYTES
 
 
-def _until_workers_pay(
+def _until_workers_pay[T, R](
     job: Callable[[T], Iterable[R]], items: Sequence[T]
 ) -> Generator[Outcome[T, R], None, int]:
     """Run items here until their pace shows that workers would gain, and return how many were run."""

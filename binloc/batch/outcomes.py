@@ -3,12 +3,9 @@
 import logging
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import Generic, TypeVar, cast
+from typing import Any
 
 from binloc.errors import BinlocError, UsageError
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 logger = logging.getLogger(__name__)
 
@@ -18,7 +15,7 @@ class SchedulerLost(BinlocError):
 
 
 @dataclass(frozen=True)
-class Outcome(Generic[T, R]):
+class Outcome[T, R]:
     """A value that a job gave for `items[index]`, or, with `error` set and `value` None, why it failed."""
 
     index: int
@@ -27,18 +24,18 @@ class Outcome(Generic[T, R]):
     error: str | None = None
 
 
-def failure(index: int, item: T, error: Exception) -> Outcome[T, R]:
+def failure[T](index: int, item: T, error: Exception) -> Outcome[T, Any]:
     """The outcome of an item that raised this error."""
     message = str(error) if isinstance(error, BinlocError) else f"{name_of(item)}: {explain(error)}"
-    return Outcome(index, item, cast(R, None), message)
+    return Outcome(index, item, None, message)
 
 
-def attempt(job: Callable[[T], Iterable[R]], index: int, item: T) -> Iterator[Outcome[T, R]]:
+def attempt[T, R](job: Callable[[T], Iterable[R]], index: int, item: T) -> Iterator[Outcome[T, R]]:
     """An outcome for each value of the job as it comes, and a last one if the job fails."""
     try:
         for value in job(item):
             yield Outcome(index, item, value)
-    except (UsageError, BrokenPipeError):
+    except UsageError, BrokenPipeError:
         raise  # Every other item would meet the same.
     except Exception as error:
         logger.debug("%s failed here:", name_of(item), exc_info=True)

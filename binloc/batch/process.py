@@ -100,7 +100,7 @@ def _stop_again(_number: int, _frame: object) -> None:
         raise stopped
 
 
-def _catch_dropped(lost: "sys.UnraisableHookArgs") -> None:
+def _catch_dropped(lost: sys.UnraisableHookArgs) -> None:
     """Python drops an exception raised in a finalizer, and h5py runs many."""
     global _dropped
     if isinstance(lost.exc_value, Stopped):

@@ -33,7 +33,7 @@ _GRACE_S = 5.0
 # The standard pool waits on Windows with a call that takes no more handles.
 _MOST_WORKERS = 61 if sys.platform == "win32" else sys.maxsize
 
-Group = list[tuple[int, Any]]
+type Group = list[tuple[int, Any]]
 
 logger = logging.getLogger(__name__)
 
@@ -187,7 +187,7 @@ class _Pools:
         self._job, self._folder = job, folder
         self._pools: dict[int, Pool] = {}
 
-    def __reduce__(self) -> tuple[type["_Pools"], tuple[bytes, str]]:
+    def __reduce__(self) -> tuple[type[_Pools], tuple[bytes, str]]:
         """A copy on another machine starts processes of its own."""
         return _Pools, (self._job, self._folder)
 

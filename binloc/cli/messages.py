@@ -6,11 +6,10 @@ import os
 import sys
 import time
 from collections.abc import Callable, Generator, Iterable, Iterator
-from typing import Generic
 
 import click
 
-from binloc.batch.outcomes import Outcome, R, SchedulerLost, T
+from binloc.batch.outcomes import Outcome, SchedulerLost
 from binloc.errors import BinlocError
 
 _ERASE_LINE = "\r\x1b[K"
@@ -89,7 +88,7 @@ def _show(line: str) -> None:
     click.echo(_ERASE_LINE + line, nl=False, err=True)
 
 
-class Progress(Generic[T, R]):
+class Progress[T, R]:
     """The good outcomes of a batch of `total` items. The others are reported, and counted in `failed`.
 
     progress = Progress(run(job, items), len(items))

@@ -12,7 +12,7 @@ from binloc.errors import UsageError
 from binloc.io.audio import checked_channels
 from binloc.io.raw import Raw, read_like
 
-Command = Callable[..., Any]
+type Command = Callable[..., Any]
 
 
 class InputPath(click.Path):

@@ -9,7 +9,7 @@ import click
 
 from binloc.batch.executors import run
 from binloc.batch.inputs import listing
-from binloc.batch.outcomes import Outcome, R, T
+from binloc.batch.outcomes import Outcome
 from binloc.cli import locating, options
 from binloc.cli.messages import Progress
 from binloc.core.answers.evaluation import Evaluation, TurnEvaluation, headings_of, shared
@@ -87,7 +87,7 @@ class Scoring:
             models[name] = compared({file: truth[file] for file in found}, found, collar_s)
         return models | tables
 
-    def _watched(self, outcomes: Iterable[Outcome[T, R]], total: int) -> Iterator[Outcome[T, R]]:
+    def _watched[T, R](self, outcomes: Iterable[Outcome[T, R]], total: int) -> Iterator[Outcome[T, R]]:
         """The good outcomes of one model's batch. If there are none, the command ends."""
         self._batches.append(progress := Progress(outcomes, total))
         yield from progress

@@ -20,7 +20,7 @@ PIVOT_FLOOR_ROUNDINGS = 32
 NEGLIGIBLE_PROBABILITY = 1e-12
 
 # The lower triangle of a batch of symmetric matrices: (row, column) to an array over the batch.
-Triangle = dict[tuple[int, int], np.ndarray]
+type Triangle = dict[tuple[int, int], np.ndarray]
 
 
 def pairs(size: int) -> list[tuple[int, int]]:

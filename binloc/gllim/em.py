@@ -10,7 +10,7 @@ penalty is tempered along with the cues so that the M step does not depend on `t
 
 from collections.abc import Iterator
 from math import inf
-from typing import Generic, NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
@@ -66,10 +66,8 @@ CALL_COST = 100_000
 # EM goes on to refine the clusters of k-means, so further rounds would cost more than they gain.
 LLOYD_ROUNDS = 10
 
-Model = TypeVar("Model")
 
-
-class Fit(NamedTuple, Generic[Model]):
+class Fit[Model](NamedTuple):
     """A model, and how EM arrived at it."""
 
     model: Model
@@ -144,7 +142,7 @@ def first_responsibilities(
     return non_negative("responsibilities", start, (count, components))
 
 
-def converge(
+def converge[Model](
     iterations: Iterator[tuple[Model, np.ndarray, float]], max_iterations: int, tolerance: float
 ) -> Fit[Model]:
     """Follow iterations, each a model with its responsibilities and objective, until they stop gaining."""
@@ -326,7 +324,7 @@ def kmeans(x: np.ndarray, components: int, *, seed: int = 0) -> np.ndarray:
     return (labels[:, None] == np.arange(components)).astype(np.float64)
 
 
-def _spread_centres(points: np.ndarray, random: "np.random.Generator") -> np.ndarray:
+def _spread_centres(points: np.ndarray, random: np.random.Generator) -> np.ndarray:
     """(L, K) points, each drawn in proportion to its squared distance from those drawn before."""
     size, components, count = points.shape
     centres = np.empty((size, components))

@@ -125,7 +125,7 @@ class Observations:
         self.deviations = y - self.origin
         self.weighted = self._weigh(self.deviations)
 
-    def select(self, rows: np.ndarray) -> "Observations":
+    def select(self, rows: np.ndarray) -> Observations:
         """The observations at the indices `rows`, about the same origin."""
         weights = self.weights[rows] if self.weights.shape[1] > 1 else self.weights[rows, 0]
         part = Observations(self.deviations[rows], None if self.uniform else weights, origin=0 * self.origin)

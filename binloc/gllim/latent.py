@@ -112,7 +112,7 @@ class LatentGllim:
                 break
         return w
 
-    def conditioned(self, w: Gaussian) -> "LatentGllim":
+    def conditioned(self, w: Gaussian) -> LatentGllim:
         """The model for a group whose w is N(m, S): b_k + B_k m in place of b_k, and B_k S^(1/2) of B_k.
 
         The mean is (M,) and the covariance (M, M), or they have a first axis K for each component's own.

@@ -12,7 +12,7 @@ from binloc.errors import BinlocError, UsageError
 from binloc.io.source import HDF5_SIGNATURE, PathLike, Source, open_source
 from binloc.io.wav import open_wav
 
-Channels = tuple[int, int]
+type Channels = tuple[int, int]
 """The left ear's channel and the right ear's, counted from 1."""
 USUAL_CHANNELS = (1, 2)
 

@@ -137,7 +137,7 @@ def may_replace(path: Path, kind: str) -> bool:
     """Whether nothing is there, or an empty file, or an output of this kind."""
     try:
         return not path.stat().st_size or KINDS[kind].recognises(path)
-    except (FileNotFoundError, NotADirectoryError):
+    except FileNotFoundError, NotADirectoryError:
         return True
     except OSError as error:
         raise BinlocError(f"{path}: cannot be checked before it is replaced ({error.strerror}).") from error

@@ -53,7 +53,7 @@ def read_pose(path: PathLike, *, clockwise: bool = False) -> Pose:
                 raise ValueError(faults[0])
             try:
                 values.extend([float(row[column].replace(",", ".")) for column in columns])
-            except (ValueError, IndexError):
+            except ValueError, IndexError:
                 values.extend([_typed(header.cell(row, role), role, unit_s) for role in roles])
                 says_degrees = says_degrees or cells.says_degrees(header.cell(row, "yaw"))
         except ValueError as error:
@@ -80,10 +80,10 @@ def read_pose(path: PathLike, *, clockwise: bool = False) -> Pose:
 def pose_from_rows(table: np.ndarray, where: Callable[[int], str], *, clockwise: bool) -> Pose:
     """The pose in rows (n, 4) of time, yaw, pitch and roll. `where` names a row in a message."""
     time_s = table[:, 0]
-    for row, column in np.argwhere(~np.isfinite(table))[:1]:
+    for row, column in np.argwhere(~np.isfinite(table))[:1].tolist():
         role = list(_LAYOUT.names)[column]
         raise BinlocError(f"{where(row)}: the {role} is {table[row, column]}; remove the row, or mend it")
-    for row in np.flatnonzero(np.diff(time_s) < 0)[:1] + 1:
+    for row in (np.flatnonzero(np.diff(time_s) < 0)[:1] + 1).tolist():
         raise BinlocError(
             f"{where(row)}: the time runs backward, from {time_s[row - 1]:.12g} to {time_s[row]:.12g}; "
             "sort the rows, or split the log if it holds several recordings"

@@ -12,7 +12,7 @@ from binloc.io.audio import Audio, Channels, array_audio, checked_channels, deco
 from binloc.io.formats import FEATURE_SUFFIX, KIND_NAMES
 from binloc.io.source import HDF5_SIGNATURE, PathLike, open_source
 
-Tap = Callable[[np.ndarray], np.ndarray]
+type Tap = Callable[[np.ndarray], np.ndarray]
 """Sees each block of an audio file's samples, and hands it on."""
 
 

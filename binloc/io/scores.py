@@ -117,7 +117,7 @@ def _table(rows: Sequence[Scored]) -> list[str]:
     layout = [
         f"{side}{max(map(len, column))}" for side, column in zip(sides, zip(*cells, strict=True), strict=True)
     ]
-    return ["  ".join(map(format, line, layout)) for line in cells]
+    return ["  ".join(map(format, line, layout, strict=True)) for line in cells]
 
 
 def write_trials(stream: TextIO, evaluations: Mapping[str, Evaluation]) -> None:

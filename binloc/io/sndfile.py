@@ -119,6 +119,7 @@ def open_sndfile(source: Source) -> Iterator[Decoded]:
     if repair:
         file.seek(repair.start)
         file = source.spool(repair.header, file, len(repair.header) + repair.size)
+    file.flush()  # Or closing it would seek back over its buffer, from wherever libsndfile has stopped.
     # libsndfile gets a descriptor of its own, since it closes the one it is given when it fails.
     descriptor = os.dup(file.fileno())
     os.lseek(descriptor, 0, os.SEEK_SET)

@@ -69,7 +69,7 @@ class Source:
             return False
         try:
             return not select([self._file], [], [], 0)[0]
-        except (OSError, ValueError):
+        except OSError, ValueError:
             return True
 
     def whole(self) -> BinaryIO:

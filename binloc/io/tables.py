@@ -24,8 +24,8 @@ COLUMNS = ("file", "start", "end", "source", "azimuth", "elevation", "radius", "
 # A spreadsheet would run a name that starts with one of the first four; a reader would trim the others.
 _UNSAFE_STARTS = ("=", "+", "-", "@", "#", " ", "\t", "\r")
 
-Cell = str | int | float | None
-Writer = Callable[[str, Sequence[Location]], None]
+type Cell = str | int | float | None
+type Writer = Callable[[str, Sequence[Location]], None]
 
 
 def as_text(path: str) -> str:
@@ -191,7 +191,7 @@ def _inputs_of(table: Path) -> set[str]:
         try:
             rows = map(json.loads, lines) if first == "{" else csv.DictReader(lines)
             return {row["file"] for row in rows if "file" in row}
-        except (ValueError, csv.Error):  # cut short, as only a live run's is
+        except ValueError, csv.Error:  # cut short, as only a live run's is
             return {STANDARD_STREAM}
 
 

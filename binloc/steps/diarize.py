@@ -27,7 +27,7 @@ from binloc.steps.locate import Localizer
 from binloc.steps.poses import PoseLike
 from binloc.steps.sounds import Sound
 
-Report = Callable[[str, float, float | None], None]
+type Report = Callable[[str, float, float | None], None]
 """Is told the stage of the work, the seconds of sound that it has reached, and their total if known."""
 
 # Steps are stored, and later decoded, this many segments at a time.

@@ -33,7 +33,7 @@ from binloc.steps.sounds import Sound
 from binloc.steps.takes import Directions, Labelled, by_recording, check_spans, only_paths, with_directions
 
 # The indexes of the labels that hold in a window, and its rows.
-Heard = tuple[Sequence[int], list[Location]]
+type Heard = tuple[Sequence[int], list[Location]]
 
 logger = logging.getLogger(__name__)
 

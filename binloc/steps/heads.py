@@ -24,7 +24,7 @@ SHEET_NAME = "labels.csv"
 MAX_RESPONSE_S = 30
 
 # A path, or HRIRs (measurement, ear, tap) with their directions and rate.
-Head = PathLike | Responses | tuple[ArrayLike, ArrayLike, int]
+type Head = PathLike | Responses | tuple[ArrayLike, ArrayLike, int]
 
 
 def read_responses(
@@ -100,7 +100,7 @@ def checked_directions(directions_deg: ArrayLike, name: str) -> np.ndarray:
     """Azimuths (N,), or azimuths and elevations (N, 2), as (N, 2)."""
     try:
         given = np.asarray(directions_deg, float)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         given = np.empty(())
     if given.ndim == 1:
         given = np.stack([given, np.zeros_like(given)], axis=1)

@@ -1,5 +1,8 @@
 """Describing a file of any kind that binloc reads or writes."""
 
+# Otherwise `inspect.signature` looks for the names that only a type checker imports.
+from __future__ import annotations
+
 import dataclasses
 import os
 import tempfile
@@ -22,7 +25,7 @@ if TYPE_CHECKING:
     from binloc.core.models.model import Model
     from binloc.io.features import FeatureFile
 
-Description = dict[str, Any]
+type Description = dict[str, Any]
 
 # A normalised recording touches full scale once or twice without being clipped.
 CLIPPED_SAMPLES = 3
@@ -75,7 +78,7 @@ def _describe_hdf5(name: str) -> Description:
         return found
 
 
-def _describe_features(features: "FeatureFile") -> Description:
+def _describe_features(features: FeatureFile) -> Description:
     # Checksums are tested as the data is read, and a damaged file should not pass for good.
     for _ in features.spectra():
         pass
@@ -89,7 +92,7 @@ def _describe_features(features: "FeatureFile") -> Description:
     }
 
 
-def _describe_model(model: "Model") -> Description:
+def _describe_model(model: Model) -> Description:
     region = [round(end, 2) + 0.0 for end in model.region]
     return {
         "method": model.method,

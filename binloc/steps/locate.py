@@ -1,5 +1,8 @@
 """Locating the sources in files, pipes and arrays."""
 
+# Otherwise `inspect.signature` looks for the names that only a type checker imports.
+from __future__ import annotations
+
 import logging
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
@@ -12,7 +15,7 @@ import numpy as np
 
 from binloc.batch.executors import run, stream
 from binloc.batch.inputs import as_names
-from binloc.batch.outcomes import Outcome, T
+from binloc.batch.outcomes import Outcome
 from binloc.core.answers.location import LocateOptions, Location
 from binloc.core.features.channels import Fault
 from binloc.core.features.windows import Window
@@ -51,7 +54,7 @@ class Localizer:
         *,
         channels: Channels | None = None,
         background: Sound | None = None,
-        pose: "PoseLike | None" = None,
+        pose: PoseLike | None = None,
         clockwise: bool = False,
     ) -> None:
         self.model = model if isinstance(model, Model) else load_model(model)
@@ -82,13 +85,13 @@ class Localizer:
         return self.model.likelihood(load_scorer(), self.options.allowed, self._background.spectra)
 
     @cached_property
-    def _room(self) -> "RoomFrame":
+    def _room(self) -> RoomFrame:
         from binloc.core.localize.room_frame import RoomFrame
 
         assert isinstance(self._likelihood, AlignedLikelihood)
         return RoomFrame(self._likelihood, self.options.allowed)
 
-    def posed(self, name: str, pose: "Motion | None" = None) -> Posed | None:
+    def posed(self, name: str, pose: Motion | None = None) -> Posed | None:
         """For one recording, if the head's pose is known: from its log, unless it is given here."""
         if pose is None and self._poses is not None:
             pose = self._poses.of(name)
@@ -205,14 +208,14 @@ class Localizer:
         """Whether a file is one window, in the head's frame. Many such are quicker to locate at once."""
         return not self.options.window_s and self._poses is None
 
-    def together(
+    def together[T](
         self,
         hear: Callable[[T], tuple[str, Window[Observation]]],
         items: Sequence[T],
         *,
         jobs: int | None = None,
         scheduler: str | None = None,
-    ) -> Generator[Outcome[T, list[Location]], None, None]:
+    ) -> Generator[Outcome[T, list[Location]]]:
         """The rows of each item, from a job that gives its name and its one window."""
         with closing(run(hear, items, jobs=jobs, scheduler=scheduler)) as outcomes:
             for group in _groups(outcomes):
@@ -236,7 +239,7 @@ def _remembered(model: Model, allowed: Region | None) -> Likelihood:
     return model.likelihood(load_scorer(), allowed)
 
 
-def _groups(items: Iterable[T]) -> Iterator[list[T]]:
+def _groups[T](items: Iterable[T]) -> Iterator[list[T]]:
     """Batches that are full, or as full as they get before a reader would notice the wait."""
     group, started = [], monotonic()
     for item in items:
@@ -262,7 +265,7 @@ def locate(
     posterior: bool = False,
     channels: Channels | None = None,
     background: Sound | None = None,
-    pose: "PoseLike | None" = None,
+    pose: PoseLike | None = None,
     clockwise: bool = False,
 ) -> list[Location]:
     """Locate in one recording. For many, give a `Model` rather than its path, or use a `Localizer`."""

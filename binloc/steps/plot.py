@@ -1,5 +1,8 @@
 """Figures of recordings, models and evaluations. Importing this needs the extra `plot`."""
 
+# Otherwise `inspect.signature` looks for the names that only a type checker imports.
+from __future__ import annotations
+
 import logging
 import os
 from collections.abc import Mapping, Sequence
@@ -46,9 +49,7 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 
 
-def plot_cues(
-    sound: Sound, *, settings: Settings | None = None, channels: Channels | None = None
-) -> "Figure":
+def plot_cues(sound: Sound, *, settings: Settings | None = None, channels: Channels | None = None) -> Figure:
     """Spectrograms of a recording's level difference, phase difference and level."""
     with opened(sound, settings, channels) as recording:
         columns = pooled_columns(recording.spectra(), recording.settings.bins)
@@ -68,7 +69,7 @@ def plot_posterior(
     background: Sound | None = None,
     pose: PoseLike | None = None,
     clockwise: bool = False,
-) -> "Figure":
+) -> Figure:
     """The posterior of each source in a whole recording."""
     options = replace(options or LocateOptions(), posterior=True)
     if options.window_s is not None:
@@ -88,7 +89,7 @@ def plot_track(
     background: Sound | None = None,
     pose: PoseLike | None = None,
     clockwise: bool = False,
-) -> "Figure":
+) -> Figure:
     """The rows of `locate` over time. `options` must have a window."""
     if options.window_s is None:
         raise UsageError("a track needs --window, for example --window 0.25")
@@ -99,7 +100,7 @@ def plot_track(
     return track_figure(rows, on_arc=localizer.model.region.is_arc, tracked=options.track, name=_name(sound))
 
 
-def plot_turns(sound: Sound, model: Model | PathLike, **options: Any) -> "Figure":
+def plot_turns(sound: Sound, model: Model | PathLike, **options: Any) -> Figure:
     """The turns of `diarize` over time, beside each talker's seat. The parameters are those of `diarize`."""
     meeting = Diarizer(model, **options).meeting(sound)
     return turns_figure(Turns([*meeting.turns, meeting.nobody]), _name(sound))
@@ -116,7 +117,7 @@ def plot_manifold(
     jobs: int | None = None,
     scheduler: str | None = None,
     watch: Watcher | None = None,
-) -> "Figure":
+) -> Figure:
     """The cues of labelled takes, or of a head's impulse responses, embedded in three dimensions.
 
     inputs: files and folders of takes, or one SOFA file, or "kemar".
@@ -173,7 +174,7 @@ def _drawn(count: int) -> np.ndarray:
 
 def plot_errors(
     trials: Sequence[Trial] | Mapping[str, Sequence[Trial]], name: str = "", *, by: str | None = None
-) -> "Figure":
+) -> Figure:
     """Where a model errs; or, for several models or with `by`, their mean errors against a column.
 
     trials: those of an `Evaluation`, or a dict of each model's name and trials.
@@ -205,7 +206,7 @@ def format_of(output: PathLike) -> str:
     return suffix[1:]
 
 
-def save_figure(figure: "Figure", output: PathLike) -> None:
+def save_figure(figure: Figure, output: PathLike) -> None:
     """Write a figure atomically, as its suffix says."""
     content = style.encoded(figure, format_of(output))
     with replacing(output, "picture") as temporary:

@@ -12,7 +12,7 @@ from binloc.io.labels.assign import Parts, name_parts
 from binloc.io.poses import pose_from_rows, read_pose, refuse_radians, usual_step_s
 from binloc.io.source import PathLike
 
-PoseLike = PathLike | Pose | np.ndarray | Sequence[Sequence[float]]
+type PoseLike = PathLike | Pose | np.ndarray | Sequence[Sequence[float]]
 """A log's path, a folder of logs named as the inputs, a `Pose`, or rows of time,yaw[,pitch,roll]."""
 
 LOG_SUFFIXES = (".csv", ".tsv", ".txt", ".log")
@@ -95,7 +95,7 @@ def _checked(pose: Pose) -> Pose:
     """A caller's own `Pose`, which may hold lists."""
     time_s, angles_deg = _floats(pose.time_s), _floats(pose.angles_deg)
     fits = time_s.ndim == 1 and len(time_s) and angles_deg.shape == (len(time_s), 3)
-    if not (fits and np.isfinite([time_s, *angles_deg.T]).all() and (np.diff(time_s) >= 0).all()):
+    if not (fits and np.isfinite(np.c_[time_s, angles_deg]).all() and (np.diff(time_s) >= 0).all()):
         raise UsageError("a Pose needs rising time_s (n,) and angles_deg (n, 3), all finite")
     return Pose(time_s, angles_deg)
 
@@ -104,7 +104,7 @@ def _floats(values: object) -> np.ndarray:
     """Empty if they are no array of numbers."""
     try:
         return np.asarray(values, float)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         return np.empty(0)
 
 

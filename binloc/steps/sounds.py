@@ -26,7 +26,7 @@ from binloc.io.audio import (
 from binloc.io.recording import Recording, from_samples, open_recording
 from binloc.io.source import STANDARD_STREAM, PathLike, spooling
 
-Sound = PathLike | tuple[np.ndarray, int]
+type Sound = PathLike | tuple[np.ndarray, int]
 """A path, "-", or samples (n, channels) with their rate."""
 # The mean of less than this is too rough to subtract.
 SHORTEST_BACKGROUND_S = 0.25

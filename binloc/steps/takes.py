@@ -37,7 +37,7 @@ _MOST_NAMED = 20
 logger = logging.getLogger(__name__)
 
 # For each sound, in degrees: an azimuth, an azimuth and an elevation, or a list of such pairs or of `Label`.
-Directions = Sequence[ArrayLike | Sequence[Label]] | np.ndarray
+type Directions = Sequence[ArrayLike | Sequence[Label]] | np.ndarray
 
 
 class Labelled(NamedTuple):
@@ -61,7 +61,7 @@ class Takes(NamedTuple):
 
 
 # Wraps a batch's outcomes, given how many recordings there are, as a progress bar does.
-Watcher = Callable[[Iterable[Outcome[Labelled, Takes]], int], Iterable[Outcome[Labelled, Takes]]]
+type Watcher = Callable[[Iterable[Outcome[Labelled, Takes]], int], Iterable[Outcome[Labelled, Takes]]]
 
 
 def read_takes(

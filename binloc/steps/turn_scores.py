@@ -14,7 +14,7 @@ from binloc.io.labels.label import refuse
 from binloc.io.source import PathLike
 from binloc.steps.answers import answered
 
-Found = Mapping[str, Iterable[Location]]
+type Found = Mapping[str, Iterable[Location]]
 
 
 def evaluate_turns(

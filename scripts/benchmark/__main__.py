@@ -4,6 +4,8 @@ import argparse
 import os
 import sys
 import tempfile
+from collections.abc import Callable
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -25,13 +27,12 @@ def main() -> None:
     import training
     from material import FULL, QUICK, Material
 
-    sections = {
+    sections: dict[str, Callable[[Material], markdown_report.Table]] = {
         "file": interfaces.one_file,
         "folder": interfaces.folder,
         "pipe": interfaces.pipe,
         "python": interfaces.python,
         "peers": peers.pyroomacoustics,
-        "gllim": peers.xllim,
         "train": training.growth,
         "jobs": scaling.two_jobs,
         "many": scaling.many_files,
@@ -39,18 +40,24 @@ def main() -> None:
         "live": live.latency,
         "blocks": live.blocks,
     }
-    needs = {"peers": "pyroomacoustics", "gllim": "xllim", "train": "xllim"}
 
     parser = argparse.ArgumentParser(prog="python scripts/benchmark", description=__doc__)
     parser.add_argument("sections", nargs="*", metavar="SECTION", help=f"any of: {', '.join(sections)}")
     parser.add_argument("--quick", action="store_true", help="tiny inputs, to see that everything runs")
+    parser.add_argument(
+        "--xllim",
+        metavar="PYTHON",
+        help="add the section gllim, with an interpreter that has xllim, whose wheels end at Python 3.12",
+    )
     given = parser.parse_args()
+    if given.xllim:
+        sections["gllim"] = partial(peers.xllim, given.xllim)
     chosen = given.sections or list(sections)
     for name in chosen:
         if name not in sections:
             parser.error(f"there is no section {name}; choose from {', '.join(sections)}")
-        if name in needs and find_spec(needs[name]) is None:
-            parser.error(f"the section {name} needs a peer. Run: pip install {needs[name]}")
+    if "peers" in chosen and find_spec("pyroomacoustics") is None:
+        parser.error("the section peers needs a peer. Run: pip install pyroomacoustics")
 
     print(markdown_report.conditions(), flush=True)
     with tempfile.TemporaryDirectory(prefix="binloc-benchmark-") as folder:

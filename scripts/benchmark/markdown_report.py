@@ -9,9 +9,9 @@ from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 from typing import NamedTuple
 
-_LIBRARIES = ("binloc", "numpy", "scipy", "soundfile", "soxr", "h5py", "click", "pyroomacoustics", "xllim")
+_LIBRARIES = ("binloc", "numpy", "scipy", "soundfile", "soxr", "h5py", "click", "pyroomacoustics")
 
-Row = Sequence[str | int | float]
+type Row = Sequence[str | int | float]
 
 
 class Table(NamedTuple):

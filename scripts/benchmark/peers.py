@@ -47,9 +47,9 @@ def pyroomacoustics(material: Material) -> Table:
     return Table(caption, columns, rows())
 
 
-def xllim(material: Material) -> Table:
+def xllim(python: str, material: Material) -> Table:
     def rows() -> Iterator[Row]:
-        figures = gllim_peer.measure(*material.sizes.gllim)
+        figures = gllim_peer.measure(python, *material.sizes.gllim)
         for dtype in ("float64", "float32"):
             for job in ("iteration", "inversion"):
                 ours, theirs = figures[f"{dtype}_{job}_s"], figures[f"xllim_{job}_s"]

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import costs
-import gllim_peer
 import h5py
 import numpy as np
 import scenes
@@ -24,15 +23,13 @@ def growth(material: Material) -> Table:
     most = material.sizes.directions
 
     def rows() -> Iterator[Row]:
-        iteration_s = gllim_peer.measure(*material.sizes.gllim)["xllim_iteration_s"]
         for kind, measure in (("SOFA file", _from_sofa), (f"{_TAKE_S:g} s takes", _from_takes)):
             for count in (most // 4, most // 2, most):
                 cost = measure(material, count)
-                in_units = cost.cpu_s / iteration_s, 1000 * cost.cpu_s / count, cost.peak_bytes / costs.MIB
-                yield kind, count, cost.cpu_s, *in_units
+                yield kind, count, cost.cpu_s, 1000 * cost.cpu_s / count, cost.peak_bytes / costs.MIB
 
     caption = "`train` with `-j 1`, on even directions that each have KEMAR's nearest response."
-    columns = ("input", "directions", "CPU s", "xllim iterations", "ms a direction", "MiB")
+    columns = ("input", "directions", "CPU s", "ms a direction", "MiB")
     return Table(caption, columns, rows())
 
 

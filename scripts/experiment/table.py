@@ -8,7 +8,7 @@ import json
 from collections.abc import Sequence
 from pathlib import Path
 
-Figures = dict[str, float | None]
+type Figures = dict[str, float | None]
 COLUMNS = {
     "missed": "Missed",
     "mean_error": "Mean (°)",

@@ -23,7 +23,7 @@ ANYWHERE, ON_CONE, BY_FIT, BESIDE = 0.12, 0.5, 0.18, 0.2
 CONE_WIDTH, BESIDE_DEG = 0.09, np.array([0.6, 2.5])
 # A source that moves less than this from left to right need not be told from a still one.
 CLEAR_SWEEP_DEG = 15.0
-Rows = dict[str, np.ndarray]
+type Rows = dict[str, np.ndarray]
 
 
 def rows_of(group: Group, rng: np.random.Generator) -> list[Rows]:

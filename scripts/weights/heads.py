@@ -27,7 +27,7 @@ class Subject:
     head: Responses
 
     @classmethod
-    def of(cls, head: Responses) -> "Subject":
+    def of(cls, head: Responses) -> Subject:
         level = np.flatnonzero(within(head.doa, None, (0, 0)))
         kept = np.union1d(farthest_first(head.doa, MOST_DIRECTIONS)[0], level)
         return cls(head.select(kept).resampled(2 * RATE_HZ))
@@ -63,7 +63,7 @@ class Person:
     equalised: bool
 
     @classmethod
-    def drawn(cls, subjects: list[Subject], rng: np.random.Generator) -> "Person":
+    def drawn(cls, subjects: list[Subject], rng: np.random.Generator) -> Person:
         own = subjects[rng.integers(len(subjects))]
         alike = _alike(own, subjects)
         other, *two = (alike[n] for n in rng.integers(len(alike), size=3))
@@ -85,7 +85,7 @@ class Person:
             equalised=rng.random() < 0.45,
         )
 
-    def sibling(self, rng: np.random.Generator) -> "Person":
+    def sibling(self, rng: np.random.Generator) -> Person:
         """Another specimen of the same dummy, or the same person on another day."""
         change = rng.uniform(0.2, 1)
         left, right = self.ears * rng.lognormal(0, 0.015 * change, 2)
@@ -97,7 +97,7 @@ class Person:
             torso=self.torso if rng.random() < 0.6 else rng.random(),
         )
 
-    def colleague(self, subjects: list[Subject], rng: np.random.Generator) -> "Person":
+    def colleague(self, subjects: list[Subject], rng: np.random.Generator) -> Person:
         """Someone else, measured in the same way."""
         alike = _alike(self.subjects[0], subjects)
         other = alike[rng.integers(len(alike))]

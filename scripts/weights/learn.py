@@ -13,7 +13,7 @@ from binloc.core.answers.posterior import RADIUS_SHARE, widened
 from binloc.core.models.scorer import CLASSES, Scorer
 from binloc.core.models.scorer_inputs import MIRROR
 
-Weights = dict[str, Any]
+type Weights = dict[str, Any]
 # The widths of the window's encoder, the direction's encoder and its output, and the two layers of a pair.
 WINDOW, DIRECTION, EMBEDDING, PAIR, PAIR_2 = 256, 96, 48, 32, 32
 BATCH, LEARNING_RATE, WEIGHT_DECAY, DROPOUT = 256, 2e-3, 0.3, 0.05
@@ -47,7 +47,7 @@ def initial(rows: Rows, directions: np.ndarray, cones: np.ndarray, rng: np.rando
     }
     matrices = {"quadratic": (cues, PAIR, 0.3), "linear": (cues, PAIR, 1), "embedding": (EMBEDDING, PAIR, 1)}
     matrices |= layers | {"pair": (PAIR, PAIR_2, 1)}
-    weights = {
+    weights: Weights = {
         name: rng.normal(0, scale / rows**0.5, (rows, columns))
         for name, (rows, columns, scale) in matrices.items()
     }

@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 # The processes already fill the cores, and the thread count would change the last bits.
 os.environ["OPENBLAS_NUM_THREADS"] = "1"
@@ -37,7 +37,6 @@ from binloc.io.population import save_population
 from binloc.io.scorer import save_scorer
 from binloc.io.sofa import read_sofa
 
-T = TypeVar("T")
 HELD_OUT_EVERY = 8
 # Each subject joins the population with this many made-up heads, and every head with this many directions.
 VARIANTS, CROWD_DIRECTIONS = 2, 200
@@ -45,7 +44,7 @@ VARIANTS, CROWD_DIRECTIONS = 2, 200
 TEMPERING_SHARE, CALIBRATION_SHARE = 0.04, 0.1
 
 
-def split(items: list[T]) -> tuple[list[T], list[T]]:
+def split[T](items: list[T]) -> tuple[list[T], list[T]]:
     """Those to learn from, and those kept out."""
     out = range(HELD_OUT_EVERY // 2, len(items), HELD_OUT_EVERY)
     return [item for n, item in enumerate(items) if n not in out], [items[n] for n in out]
@@ -82,7 +81,7 @@ def _crowd(crowds: list[list[Subject]], fewest_heads: int, seed: int) -> tuple[M
     return crowd([head.select(rng.permutation(len(head.doa))[:CROWD_DIRECTIONS]) for head in heads])
 
 
-def for_seeds(work: Callable[[int], T], seeds: Iterable[int], jobs: int) -> list[T]:
+def for_seeds[T](work: Callable[[int], T], seeds: Iterable[int], jobs: int) -> list[T]:
     """In order. Each process is sent the work once, since it holds all the heads."""
     seeds = list(seeds)
     with ProcessPoolExecutor(jobs, multiprocessing.get_context("spawn")) as pool:

@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from math import nan
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,9 +18,8 @@ RESAMPLES = 1000
 _ENDS_PERCENT = (2.5, 97.5)
 COUNTS = ("sources", "missed", "extra", "speech", "talkers", "talkers_found")
 
-Intervals = dict[str, tuple[float, float]]
-Key = tuple[str, ...]
-Item = TypeVar("Item")
+type Intervals = dict[str, tuple[float, float]]
+type Key = tuple[str, ...]
 
 
 class Evaluation(NamedTuple):
@@ -32,7 +31,7 @@ class Evaluation(NamedTuple):
     extra_conditions: Sequence[Columns] = ()  # under which each extra answer was given
 
     @classmethod
-    def of(cls, trials: list[Trial], extra_conditions: Sequence[Columns] = ()) -> "Evaluation":
+    def of(cls, trials: list[Trial], extra_conditions: Sequence[Columns] = ()) -> Evaluation:
         return cls(
             metrics.summary(metrics.measures_of(trials)), trials, len(extra_conditions), extra_conditions
         )
@@ -41,7 +40,7 @@ class Evaluation(NamedTuple):
     def figures(self) -> dict[str, float]:
         return self.scores._asdict() | {"extra": self.extra}
 
-    def by(self, *columns: str) -> dict[Key, "Evaluation"]:
+    def by(self, *columns: str) -> dict[Key, Evaluation]:
         """An evaluation for each set of values of file, azimuth, elevation or the labels' own columns."""
         conditions = [trial.conditions for trial in self.trials]
         headings = headings_of(columns, conditions) if conditions else columns
@@ -62,14 +61,14 @@ class TurnEvaluation(NamedTuple):
     recordings: list[TurnErrors]
 
     @classmethod
-    def of(cls, recordings: list[TurnErrors]) -> "TurnEvaluation":
+    def of(cls, recordings: list[TurnErrors]) -> TurnEvaluation:
         return cls(turn_scores(_numbers(recordings)), recordings)
 
     @property
     def figures(self) -> dict[str, float]:
         return self.scores._asdict()
 
-    def by(self, *columns: str) -> dict[Key, "TurnEvaluation"]:
+    def by(self, *columns: str) -> dict[Key, TurnEvaluation]:
         """An evaluation for each set of values of file, or of columns that are constant in a recording."""
         conditions = [{"file": each.file, **each.columns} for each in self.recordings]
         groups = _grouped(self.recordings, conditions, headings_of(columns, conditions))
@@ -126,10 +125,10 @@ def in_order(keys: Iterable[Key]) -> list[Key]:
     def place(value: str, rank: dict[str, int]) -> tuple[float, int]:
         return np.inf if (number := as_number(value)) is None else number, rank[value]
 
-    return sorted(keys, key=lambda key: list(map(place, key, ranks)))
+    return sorted(keys, key=lambda key: list(map(place, key, ranks, strict=True)))
 
 
-def _grouped(
+def _grouped[Item](
     items: Sequence[Item], conditions: Sequence[Columns], headings: Sequence[str]
 ) -> dict[Key, list[Item]]:
     groups = defaultdict(list)

@@ -30,7 +30,7 @@ class GridLikelihood(NamedTuple):
     ceiling: np.ndarray  # (N, nodes) what they would be if the cues fitted perfectly
     model_error_deg: np.ndarray  # (N,) as in Posteriors
 
-    def select(self, which: np.ndarray) -> "GridLikelihood":
+    def select(self, which: np.ndarray) -> GridLikelihood:
         return self if which.all() else GridLikelihood(*(field[which] for field in self))
 
 

@@ -18,10 +18,10 @@ SLIVER_S = 0.25
 # Labels look mirrored when the median left-right error is over this, and negating them leaves this share.
 MIRRORED_ERROR_DEG, MIRRORED_SHARE = 15.0, 1 / 3
 
-Span = tuple[float, float]
-Direction = tuple[float, float]
+type Span = tuple[float, float]
+type Direction = tuple[float, float]
 # The cells of a row of labels, by their headings.
-Columns = Mapping[str, str]
+type Columns = Mapping[str, str]
 
 
 class Scores(NamedTuple):

@@ -63,10 +63,10 @@ class Steps(NamedTuple):
     cue: np.ndarray  # (3, N) whitened
 
     @classmethod
-    def joined(cls, each: Sequence["Steps"]) -> "Steps":
+    def joined(cls, each: Sequence[Steps]) -> Steps:
         return cls(*(np.concatenate(field, axis=-1) for field in zip(*each, strict=True)))
 
-    def select(self, which: np.ndarray) -> "Steps":
+    def select(self, which: np.ndarray) -> Steps:
         """The steps that a mask (T,) picks."""
         steps, bins = np.flatnonzero(which), np.flatnonzero(np.repeat(which, self.bins))
         return Steps(*(field.take(steps if n < 4 else bins, axis=-1) for n, field in enumerate(self)))

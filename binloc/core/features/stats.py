@@ -29,7 +29,7 @@ class CueStats:
     ilpd: np.ndarray  # (..., 4, bins) raw cues, summed only for the methods that use them: else 0 rows
 
     @classmethod
-    def of(cls, spectra: np.ndarray, weights: Weights) -> "CueStats":
+    def of(cls, spectra: np.ndarray, weights: Weights) -> CueStats:
         """Of spectra (4, frames, bins)."""
         weight, power, floor = weights
         # A product with ones is several times quicker than `sum`.
@@ -45,7 +45,7 @@ class CueStats:
         )
 
     @classmethod
-    def stack(cls, each: Sequence["CueStats"]) -> "CueStats":
+    def stack(cls, each: Sequence[CueStats]) -> CueStats:
         """Along a new first axis, in float32."""
         return cls(
             *(np.array(field, np.float32) for field in zip(*(one.fields for one in each), strict=True))
@@ -55,22 +55,22 @@ class CueStats:
     def fields(self) -> tuple[np.ndarray, ...]:
         return self.weighted, self.weight, self.weight_squared, self.total, self.floor, self.frames, self.ilpd
 
-    def __add__(self, other: "CueStats") -> "CueStats":
+    def __add__(self, other: CueStats) -> CueStats:
         # Hours of float32 additions would lose the quiet stretches.
         return CueStats(*(np.add(*pair, dtype=float) for pair in zip(self.fields, other.fields, strict=True)))
 
-    def __mul__(self, factor: np.ndarray | float) -> "CueStats":
+    def __mul__(self, factor: np.ndarray | float) -> CueStats:
         """As though each had lasted that many times as long."""
         factor = np.asarray(factor, np.float32)
         return CueStats(*((field.T * factor.T).T for field in self.fields))
 
-    def __getitem__(self, which: Any) -> "CueStats":
+    def __getitem__(self, which: Any) -> CueStats:
         return CueStats(*(field[which] for field in self.fields))
 
     def __len__(self) -> int:
         return len(self.frames)
 
-    def balanced(self, nepers: np.ndarray) -> "CueStats":
+    def balanced(self, nepers: np.ndarray) -> CueStats:
         """Without a gain of the left channel over the right, (..., bins)."""
         gains = np.exp(np.array([[-1], [1], [0], [0]], np.float32) * nepers[..., None, :])
         return replace(self, weighted=self.weighted * gains, total=self.total * gains)

@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from math import ceil, inf
-from typing import Generic, NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,10 +13,7 @@ from binloc.core.features.stft import Settings
 SEGMENT_S = 2.048
 
 
-Summary = TypeVar("Summary")
-
-
-class Window(NamedTuple, Generic[Summary]):
+class Window[Summary](NamedTuple):
     """A span of time, and what its frames add up to: None if it has no frames."""
 
     start_s: float
@@ -56,7 +53,7 @@ class _Queue:
         return parts[0] if len(parts) == 1 else np.concatenate(parts, axis=1)
 
 
-class Windows(Generic[Summary]):
+class Windows[Summary]:
     """Sums one recording's frames by window. Each is summarised once, however the windows overlap."""
 
     def __init__(

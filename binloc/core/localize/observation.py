@@ -34,7 +34,7 @@ class Segment(NamedTuple):
     pieces: Pieces  # the same frames by the head's pose, if that is known
     presence: float = 0.0  # the probability of a source, once judged; when pooled, the greatest
 
-    def joined(self, later: "Segment") -> "Segment":
+    def joined(self, later: Segment) -> Segment:
         """Both, each weighted by its presence. Only a segment that counts for much keeps its bins."""
         presence = max(self.presence, later.presence)
         first, second = (each.presence / presence if presence else 1 for each in (self, later))

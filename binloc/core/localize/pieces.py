@@ -26,7 +26,7 @@ class Piece(NamedTuple):
     def mean_motion(self) -> np.ndarray:
         return self.motion / (self.stats.weight.sum() + 1e-9)
 
-    def narrowed(self, stats: CueStats) -> "Piece":
+    def narrowed(self, stats: CueStats) -> Piece:
         """One talker's share of it."""
         return Piece(stats, self.mean_motion() * stats.weight.sum())
 

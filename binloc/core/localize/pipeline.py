@@ -36,9 +36,9 @@ DRIFT_S = 1.0
 class Posed(NamedTuple):
     """What it takes to answer in the room's frame."""
 
-    room: "RoomFrame"
+    room: RoomFrame
     pose: Motion
-    handedness: "Handedness"
+    handedness: Handedness
     start_s: float = 0.0  # of the first frame
 
 
@@ -155,7 +155,7 @@ def scenes(
     likelihood: Likelihood,
     options: LocateOptions,
     windows: Sequence[Window[Observation]],
-    room: "RoomFrame | None" = None,
+    room: RoomFrame | None = None,
 ) -> list[Scene]:
     """`find_sources`, where a window may have no frames."""
     sounding = [window.summary for window in windows if window.summary is not None]

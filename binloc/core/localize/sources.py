@@ -54,7 +54,7 @@ def find_sources(
     hop_s: float,
     options: LocateOptions,
     windows: Sequence[Observation],
-    room: "RoomFrame | None" = None,
+    room: RoomFrame | None = None,
 ) -> list[Scene]:
     """The scene in each window, as the head hears it or in the `room`. They may be of several recordings."""
     segments = [pooled(model, hop_s, window) for window in windows]
@@ -94,7 +94,7 @@ def _with_talkers(
     options: LocateOptions,
     scenes: list[Scene],
     windows: list[Segment],
-    room: "RoomFrame | None",
+    room: RoomFrame | None,
 ) -> list[Scene]:
     """Each talker's share of a window gives a posterior, as a whole window does."""
     assert isinstance(model, AlignedLikelihood)
@@ -117,7 +117,7 @@ def _with_talkers(
 
 
 def _shares(
-    model: AlignedLikelihood, options: LocateOptions, window: Segment, room: "RoomFrame | None"
+    model: AlignedLikelihood, options: LocateOptions, window: Segment, room: RoomFrame | None
 ) -> list[Segment]:
     """A window divided among its talkers, loudest first: none if it is best left whole."""
     assert window.bins is not None

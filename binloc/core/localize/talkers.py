@@ -51,7 +51,7 @@ class Bins(NamedTuple):
     @classmethod
     def of(
         cls, spectra: np.ndarray, weights: Weights, first_frame: int, cells: np.ndarray | None = None
-    ) -> "Bins":
+    ) -> Bins:
         """`cells` are the frames', if the head's pose is known."""
         weight, power = weights.weight.ravel(), weights.power
         kept = np.flatnonzero(weight > LEAST_WEIGHT)
@@ -62,10 +62,10 @@ class Bins(NamedTuple):
             frame + first_frame, index, chosen / power.take(kept), weight[kept], chosen[0] + chosen[1], cell
         )
 
-    def select(self, which: np.ndarray) -> "Bins":
+    def select(self, which: np.ndarray) -> Bins:
         return Bins(*(field.take(which, axis=-1) for field in self))
 
-    def joined(self, later: "Bins") -> "Bins":
+    def joined(self, later: Bins) -> Bins:
         both = Bins(*(np.concatenate(pair, axis=-1) for pair in zip(self, later, strict=True)))
         if len(both.weight) <= MOST_BINS + _SPARE_BINS:
             return both

@@ -113,7 +113,7 @@ class Track:
         self.unheard_s, self._last_heard = 0.0, self.doa.copy()
         self.sightings += 1
 
-    def is_passing(self, other: "Track") -> bool:
+    def is_passing(self, other: Track) -> bool:
         """Whether both are well known, and this one was heard lately and moves another way."""
         speed = np.degrees(np.linalg.norm(self.state[3:] - other.state[3:]))
         return bool(

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from functools import cache
-from typing import TypeVar
 
 import numpy as np
 
@@ -21,7 +20,6 @@ from binloc.core.space.region import Region
 
 # A smaller difference in gain, 0.6 dB, is not worth a second look.
 UNEVEN_NEPERS = 0.07
-Fields = TypeVar("Fields", GridLikelihood, Detection)
 
 
 class AlignedLikelihood:
@@ -116,7 +114,7 @@ def _detection(stats: CueStats, encoding: Encoding, outside: np.ndarray) -> Dete
     return Detection(encoding.classes, encoding.several, outside, *motion, evident_faults(stats.total))
 
 
-def _gathered(groups: Sequence[Fields], order: np.ndarray) -> Fields:
+def _gathered[Fields: (GridLikelihood, Detection)](groups: Sequence[Fields], order: np.ndarray) -> Fields:
     """The results for `Views.grouped`'s groups, in the order of their windows."""
     if len(groups) == 1:
         return groups[0]

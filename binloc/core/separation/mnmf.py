@@ -150,7 +150,7 @@ class Gradient:
     falling: np.ndarray  # inv(C)
 
     @classmethod
-    def at(cls, observed: np.ndarray, powers: np.ndarray, covariances: np.ndarray) -> "Gradient":
+    def at(cls, observed: np.ndarray, powers: np.ndarray, covariances: np.ndarray) -> Gradient:
         falling, scale = _inverse_adjugate(powers, covariances)
         rising = falling * (2 * hermitian.mixed_determinant(falling, observed))
         rising -= observed * scale

@@ -19,11 +19,11 @@ class Responses:
     doa: np.ndarray
     rate_hz: int
 
-    def select(self, which: np.ndarray) -> "Responses":
+    def select(self, which: np.ndarray) -> Responses:
         """The measurements that an index array or a mask picks."""
         return Responses(self.ir[which], self.doa[which], self.rate_hz)
 
-    def resampled(self, rate_hz: int) -> "Responses":
+    def resampled(self, rate_hz: int) -> Responses:
         """The same frequency responses at another rate. All of them start a few milliseconds later."""
         if rate_hz == self.rate_hz:
             return self

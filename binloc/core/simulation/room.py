@@ -38,7 +38,7 @@ _INDEPENDENT_SHARE = 1e-3
 # Energy falls by 60 dB as exp(-_LN_60_DB t / RT60).
 _LN_60_DB = 6 * math.log(10)
 
-Triple = tuple[float, float, float]
+type Triple = tuple[float, float, float]
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,7 @@ class Room:
     seed: int = 0
 
     @classmethod
-    def drawn(cls, rng: np.random.Generator, rt60_s: float | None = None) -> "Room":
+    def drawn(cls, rng: np.random.Generator, rt60_s: float | None = None) -> Room:
         """An ordinary room, larger if it rings longer. Without `rt60_s`, that is 0.15 to 1 s."""
         drawn_s = 0.15 * (1 / 0.15) ** rng.random()
         rt60_s = drawn_s if rt60_s is None else rt60_s
@@ -105,7 +105,7 @@ class Room:
         free_m = np.where(along > 0, self.size_m - place, place) - WALL_GAP_M
         return float(np.min(free_m / np.maximum(np.abs(along), 1e-9)))
 
-    def holding(self, offsets_m: np.ndarray) -> "Room":
+    def holding(self, offsets_m: np.ndarray) -> Room:
         """This room, with its walls moved out to hold sources at these offsets (N, 3) from the head."""
         places = offsets_m @ self.axes + self.listener_m
         low = np.minimum(places.min(axis=0) - WALL_GAP_M, 0)
@@ -261,7 +261,7 @@ def _images(room: Room, doa: np.ndarray, distance_m: float) -> tuple[np.ndarray,
     source, reach_m = listener + distance_m * doa @ room.axes, distance_m + _mixing_m(room)
     # Along an axis, image n lies in the nth copy of the room, and odd copies are mirrored.
     most = np.ceil(reach_m / size).astype(int)
-    order = np.indices(2 * most + 1).reshape(3, -1).T - most
+    order = np.indices(tuple(2 * most + 1)).reshape(3, -1).T - most
     odd = order & 1
     offsets_m = order * size + np.where(odd, size - source, source) - listener
     path_m = np.sqrt(np.einsum("ni,ni->n", offsets_m, offsets_m))

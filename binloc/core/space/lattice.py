@@ -25,7 +25,7 @@ class Axis(NamedTuple):
     # to the first two derivatives there, in steps from point to point
 
     @classmethod
-    def tiling(cls, low: float, high: float, step_deg: float) -> "Axis":
+    def tiling(cls, low: float, high: float, step_deg: float) -> Axis:
         if low == high:
             return cls(np.array([low]), np.array([[low]]), np.eye(3, 1)[..., None])
         cells = ceil((high - low) / step_deg)

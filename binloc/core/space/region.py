@@ -26,7 +26,7 @@ class Region(NamedTuple):
     elevation_high: float = 90.0
 
     @classmethod
-    def spanning(cls, doa: np.ndarray) -> "Region":
+    def spanning(cls, doa: np.ndarray) -> Region:
         """The region that directions (N, 3) span, with the gaps between them."""
         azimuth, elevation = np.round(angles(doa), 3)
         low, high = float(elevation.min()), float(elevation.max())
@@ -51,7 +51,7 @@ class Region(NamedTuple):
     @classmethod
     def between(
         cls, azimuth_deg: tuple[float, float] | None, elevation_deg: tuple[float, float] | None
-    ) -> "Region":
+    ) -> Region:
         """The region within ranges as users give them. An azimuth range runs leftward from its first end."""
         low, high = azimuth_deg or (-180.0, 180.0)
         width = min(high - low, 360) if high >= low else (high - low) % 360
@@ -66,7 +66,7 @@ class Region(NamedTuple):
         return self.azimuth_high - self.azimuth_low >= 360
 
     @property
-    def turned(self) -> "Region":
+    def turned(self) -> Region:
         """What it covers once a head has turned all the way round."""
         return self._replace(azimuth_low=-180.0, azimuth_high=180.0)
 
@@ -88,7 +88,7 @@ class Region(NamedTuple):
         """Degrees from directions (..., 3) to the region; zero within it."""
         return arc_deg(doa, self.clamp(doa))
 
-    def overlaps(self, other: "Region") -> bool:
+    def overlaps(self, other: Region) -> bool:
         azimuths = any(
             a.azimuth_beyond(np.array(b.azimuth_low)) <= 1e-9 for a, b in ((self, other), (other, self))
         )

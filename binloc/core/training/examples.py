@@ -33,7 +33,7 @@ class Examples(NamedTuple):
     itd_s: np.ndarray  # (N,) as measured
     levels_db: np.ndarray  # (N, bands) about each take's mean
 
-    def select(self, which: np.ndarray | slice) -> "Examples":
+    def select(self, which: np.ndarray | slice) -> Examples:
         return Examples(*(field[which] for field in self))
 
 

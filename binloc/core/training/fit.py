@@ -93,7 +93,7 @@ class HeadFitter:
         self.symmetry = symmetry
         self.process = gaussian_process.fit(self.sites.doa, self._rest, symmetry * _PARITY, bool(population))
 
-    def on(self, seen: Examples) -> "HeadFitter":
+    def on(self, seen: Examples) -> HeadFitter:
         """The same for some of the examples, over the same region."""
         return HeadFitter(seen, self.diffuse, self.settings, self.region, self.population, self.symmetry)
 

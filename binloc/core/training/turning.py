@@ -62,8 +62,8 @@ class Cell(NamedTuple):
     scale: np.ndarray  # as in `takes.Sums`
     path: np.ndarray  # (3, 3) as `_path` gives, summed with the frames' weights
 
-    def plus(self, other: "Cell | None") -> "Cell":
-        return self if other is None else Cell(*map(add, self, other))
+    def plus(self, other: Cell | None) -> Cell:
+        return self if other is None else Cell(*map(add, self, other, strict=True))
 
 
 _Cells = dict[tuple[int, ...], Cell]

@@ -24,7 +24,7 @@ _NAMES_SHOWN = 3
 # is part of the name, as in az12.5.
 _SUFFIXES = AUDIO_SUFFIXES | RAW_SUFFIXES | {".h5"}
 
-Parts = tuple[str, ...]
+type Parts = tuple[str, ...]
 
 _FIELDS = {"azimuth": "azimuth", "az": "azimuth", "elevation": "elevation", "el": "elevation"}
 _EXAMPLE = "as in 'az{azimuth}_el{elevation}', with * for any other text"

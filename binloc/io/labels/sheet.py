@@ -30,7 +30,7 @@ _HOW_TO_SAVE = 'in the spreadsheet or editor, use Save As and choose "CSV UTF-8"
 # A test set may well be one or two sources near the front; more than that, all so near, suggests radians.
 _FEW_DIRECTIONS = 2
 
-Row = tuple[int, list[str]]
+type Row = tuple[int, list[str]]
 
 
 def read_labels(
