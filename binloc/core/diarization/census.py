@@ -66,12 +66,12 @@ class Census:
         self._first = self._window < len(excerpts[0::2])
         self._several: list[bool] = []
         self._halves = self._steps.select(self._first), self._steps.select(~self._first)
-        self._nominated = self._nominees()
+        self._nominated, self._sighted = self._nominees()
 
     def count(self, least: int) -> list[Place]:
         """The seats that are needed, and more up to `least` if there are nominees."""
         doa = self._nominated
-        nats = self._fitted(doa)
+        nats = self._fitted(doa, self._sighted)
         while len(doa) > least:
             worth = self._worth(nats)
             needless = int(worth.argmin()) if worth.min() <= 1 else self._twin(doa, nats)
@@ -93,7 +93,7 @@ class Census:
 
     def given(self, doa: np.ndarray) -> list[tuple[Seat, bool]]:
         """Seats in known directions (seats, 3), and whether each is a talker's."""
-        owned = self._owned(self._fitted(doa))
+        owned = self._owned(self._fitted(doa, np.zeros((len(doa), len(self._window)), bool)))
         return [
             (self._head.learnt(each, self._steps, own), self._is_speech(own))
             for each, own in zip(doa, owned, strict=True)
@@ -103,38 +103,41 @@ class Census:
         """The source of the noise floor, if it has one. Onsets show nothing of that."""
         return self._find([observation_of(noise)])[0]
 
-    def _sightings(self) -> Iterator[tuple[float, np.ndarray, np.ndarray]]:
-        """The time, the direction and some draws of each window that holds a source."""
+    def _sightings(self) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
+        """The number, the direction and some draws of each window that holds a source."""
         for start in range(0, len(self._excerpts), _BATCH):
             batch = self._excerpts[start : start + _BATCH]
-            for excerpt, scene in zip(batch, self._find([each.heard for each in batch]), strict=True):
+            for window, scene in enumerate(self._find([each.heard for each in batch]), start):
                 for found, n, *_ in scene.sources:
                     self._several.append(scene.several)
-                    yield excerpt.time_s, found.doa[n], found.draws[n, _DRAW_STRIDE // 2 :: _DRAW_STRIDE]
+                    yield window, found.doa[n], found.draws[n, _DRAW_STRIDE // 2 :: _DRAW_STRIDE]
 
-    def _nominees(self) -> np.ndarray:
-        """Directions (seats, 3) that between them cover the windows' posteriors, chosen greedily."""
+    def _nominees(self) -> tuple[np.ndarray, np.ndarray]:
+        """Directions (seats, 3) that cover the windows' posteriors, and the steps that each covers best."""
         sightings = list(self._sightings())
         doa = np.array([own for _, own, _ in sightings]).reshape(-1, 3)
         scale = np.array([1, LATERAL_SHARPNESS, 1]) / np.radians(NOMINEE_DEG)
         cover = np.empty((len(doa), len(doa)))
-        for row, (time_s, _, draws) in zip(cover, sightings, strict=True):
-            metric = self._head.pose.axes(time_s).T * scale
+        for row, (window, _, draws) in zip(cover, sightings, strict=True):
+            metric = self._head.pose.axes(self._excerpts[window].time_s).T * scale
             a, b = doa @ metric, draws @ metric
             row[:] = np.exp(a @ b.T - (a * a).sum(axis=1)[:, None] / 2 - (b * b).sum(axis=1) / 2).mean(axis=1)
         cover /= cover.max(axis=1, keepdims=True, initial=1e-9)
-        chosen: list[int] = []
-        while len(chosen) < MOST_NOMINEES and (gains := cover.sum(axis=0)).max(initial=0) > LEAST_WINDOWS:
+        chosen, left = list[int](), cover
+        while len(chosen) < MOST_NOMINEES and (gains := left.sum(axis=0)).max(initial=0) > LEAST_WINDOWS:
             chosen.append(int(gains.argmax()))
-            cover = np.maximum(cover - cover[:, chosen[-1], None], 0)
-        return doa[chosen]
+            left = np.maximum(left - left[:, chosen[-1], None], 0)
+        covered = np.zeros((len(chosen), len(self._excerpts)))
+        covered[:, [window for window, *_ in sightings]] = cover[:, chosen].T
+        return doa[chosen], ((covered == covered.max(axis=0, initial=0)) & (covered > 0.5))[:, self._window]
 
-    def _fitted(self, doa: np.ndarray) -> np.ndarray:
-        """The evidence (seats, T) for each seat, by hard EM from the head model's cues."""
-        nats = np.zeros((len(doa), len(self._window)), np.float32)
+    def _fitted(self, doa: np.ndarray, owned: np.ndarray) -> np.ndarray:
+        """The evidence (seats, T) for each seat, by hard EM from a guess at the steps that they own."""
+        nats = np.zeros(owned.shape, np.float32)
         for _ in range(1 + _ROUNDS):
-            for n, own in enumerate(self._owned(nats)):
+            for n, own in enumerate(owned):
                 nats[n] = self._held_out(doa[n], own)
+            owned = self._owned(nats)
         return nats
 
     def _held_out(self, doa: np.ndarray, own: np.ndarray) -> np.ndarray:
