@@ -50,7 +50,7 @@ def in_rooms(kemar):
 
 @pytest.fixture(scope="module")
 def in_the_open(kemar):
-    return [trial for trial in scenes(kemar, 40, rooms=False) if abs(trial[1][1]) > 0.1]
+    return [trial for trial in scenes(kemar, 120, rooms=False) if abs(trial[1][1]) > 0.1]
 
 
 def test_all_round_in_rooms(sphere_model, in_rooms):
@@ -107,7 +107,7 @@ def test_a_background_helps_at_whatever_gain_it_was_recorded(
         hiss = np.random.default_rng(seed).normal(0, 0.02, heard.shape)
         return 10 ** (-talker_db / 20) * (heard / heard.std() + hiss)
 
-    trials = [(ears + fan(n + 1, 1), doa) for n, (ears, doa) in enumerate(in_the_open)]
+    trials = [(ears + fan(n + 1, 1), doa) for n, (ears, doa) in enumerate(in_the_open[:36])]
     background = (0.02 * recorded_gain * fan(0, 4).T, RATE)
     plain, told = (answers(sphere_model, trials, background=each)[0] for each in (None, background))
     assert told.mean() < error_share * plain.mean()

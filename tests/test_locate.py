@@ -58,12 +58,12 @@ def test_speech_between_the_trained_directions(on_arc, scene, azimuth, snr_db, w
     assert row.lateral_deg == pytest.approx(row.azimuth_deg)
 
 
-@pytest.mark.parametrize(
-    "direction", [(35, 10), (-125, -20), (170, 0), (-170, 20), (100, 60), (-60, 80), (90, 0)]
-)
-def test_speech_all_round(on_sphere, scene, direction):
-    row = on_sphere(scene(*direction))
-    assert error_deg(row, *direction) < 8
+def test_speech_all_round(on_sphere, scene):
+    directions = (35, 10), (-125, -20), (170, 0), (-170, 20), (100, 60), (-60, 80), (90, 0)
+    rows = [on_sphere(scene(*direction)) for direction in directions]
+    errors = [error_deg(row, *direction) for row, direction in zip(rows, directions, strict=True)]
+    assert np.mean(errors) < 4 and max(errors) < 10
+    assert all(error < row.radius_deg for error, row in zip(errors, rows, strict=True))
 
 
 def test_the_median_plane_of_a_symmetric_head_has_a_wide_radius(on_sphere, scene):
