@@ -216,6 +216,19 @@ def test_report_describes_the_model_returned(rng):
     assert np.array_equal(again.objective, result.objective)
 
 
+@pytest.mark.parametrize("weighting", WEIGHTINGS)
+@pytest.mark.parametrize("noise", NOISES)
+def test_taking_the_components_in_blocks_changes_nothing(rng, monkeypatch, noise, weighting):
+    x, y, _ = sample(rng, random_model(rng), 150)
+    y, weights, _ = weigh(rng, y, weighting)
+    options = {"weights": weights, "noise": noise, "ridge": 0.1, "max_iterations": 3}
+    whole = fit(x, y, 5, **options)
+    monkeypatch.setattr("binloc.gllim.em.BLOCK_ENTRIES", 2 * len(x))
+    in_blocks = fit(x, y, 5, **options)
+    assert_close(in_blocks.objective, whole.objective)
+    assert_close(in_blocks.model.predict(x), whole.model.predict(x))
+
+
 def test_rotating_and_shifting_each_components_coordinates_changes_nothing(rng):
     x, y, _ = sample(rng, random_model(rng), 150)
     own = x @ np.linalg.qr(rng.normal(size=(4, 2, 2))).Q + rng.normal(size=(4, 1, 2)) * 100

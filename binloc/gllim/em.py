@@ -63,6 +63,9 @@ EMPTY_LOG_WEIGHT = -1e30
 GATHER_COST = 10
 CALL_COST = 100_000
 
+# A step's many (K, N) temporaries are made for about this many entries at a time, which fit in the cache.
+BLOCK_ENTRIES = 1 << 17
+
 # EM goes on to refine the clusters of k-means, so further rounds would cost more than they gain.
 LLOYD_ROUNDS = 10
 
@@ -174,10 +177,14 @@ def e_step(
     if seen.cues != model.slopes.shape[1]:
         raise ValueError(f"y has {seen.cues} cues, but the model has {model.slopes.shape[1]}")
     offsets = model.offsets(x, seen.count)
-    tables = model.likelihood(seen.origin)
-    logs = model.log_prior(offsets) + temper * tables.log_density(offsets, seen)
+    logs, slope_cost = np.empty(offsets.shape[1:]), np.zeros(len(offsets))
+    for block in _blocks(*logs.shape):
+        part, own = model.select(block), offsets[:, block]
+        tables = part.likelihood(seen.origin)
+        logs[block] = part.log_prior(own) + temper * tables.log_density(own, seen)
+        slope_cost += tables.slope_cost()
     totals = log_sum(logs)
-    penalty = 0.5 * temper * slope_ridges(ridge, offsets) @ tables.slope_cost()
+    penalty = 0.5 * temper * slope_ridges(ridge, offsets) @ slope_cost
     return probabilities(logs - totals).T, float(totals.sum() - penalty) / seen.count
 
 
@@ -201,7 +208,8 @@ def m_step(
     shares = normalised(responsibilities, seen.count)
     regions = fit_regions(coordinates(x, len(shares), seen.count), shares, covariance_floor, ridge)
     shares = shares.astype(seen.dtype, copy=False)
-    theta, explained = _regress(regions.offsets, seen, shares, regions.ridges)
+    parts = (_regress(regions.offsets[:, b], seen, shares[b], regions.ridges) for b in _blocks(*shares.shape))
+    theta, explained = (np.concatenate(each, axis=-2) for each in zip(*parts, strict=True))
     return assemble(regions, theta, seen.origin, fit_noise(seen, shares, explained, noise, noise_floor))
 
 
@@ -221,7 +229,8 @@ def fit_regions(
     centres = np.vecdot(points, averaging).T
     offsets = points - centres.T[:, :, None]
     scale = np.outer(np.sqrt(units), np.sqrt(units))
-    covariances = _floored(np.vecdot((offsets * averaging)[:, None], offsets).T / scale, floor) * scale
+    scatter = np.array([np.vecdot(row * averaging, offsets) for row in offsets])
+    covariances = _floored(scatter.T / scale, floor) * scale
     ridges = np.maximum(slope_ridges(ridge, points), LEAST_RIDGE_SHARE * floor * units)
     return Regions(log_weights, centres, covariances, offsets, ridges)
 
@@ -267,6 +276,11 @@ def normalised(responsibilities: np.ndarray, count: int) -> np.ndarray:
     shares /= totals
     shares *= shares > NEGLIGIBLE_PROBABILITY
     return shares
+
+
+def _blocks(components: int, count: int) -> list[slice]:
+    size = max(1, BLOCK_ENTRIES // count)
+    return [slice(start, start + size) for start in range(0, components, size)]
 
 
 def _floored(covariances: np.ndarray, floor: float) -> np.ndarray:

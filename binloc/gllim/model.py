@@ -157,6 +157,13 @@ class Gllim:
         components, size = self.centres.shape
         return coordinates(x, components, count, size) - self.centres.T[:, :, None]
 
+    def select(self, which: slice) -> Gllim:
+        """Some of the components, with the weights that they have among all."""
+        each = self.log_weights, self.centres, self.covariances, self.slopes, self.intercepts
+        noise = self.noise if self.noise.ndim == 1 else self.noise[which]
+        log_weights, centres, covariances, slopes, intercepts = (values[which] for values in each)
+        return Gllim(log_weights, centres, covariances, slopes, intercepts, noise)
+
     def log_prior(self, offsets: np.ndarray) -> np.ndarray:
         """log p(x, k), (K, N), at `offsets`."""
         return self.log_weights[:, None] + self._regions.log_gaussian(offsets)

@@ -1,7 +1,7 @@
 """Cross-validation over directions: it chooses the number of components, and calibrates the radius."""
 
 from collections.abc import Callable, Iterable
-from functools import cache
+from itertools import chain
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from binloc.core.features.stats import CueStats
 from binloc.core.features.stft import Settings
 from binloc.core.models import classic
 from binloc.core.models.aligned import AlignedLikelihood
-from binloc.core.models.head import searched
+from binloc.core.models.head import HeadModel, searched
 from binloc.core.models.likelihood import Likelihood, posteriors
 from binloc.core.models.model import Model
 from binloc.core.models.scorer import Scorer
@@ -153,23 +153,22 @@ def _validate_aligned(
 ) -> tuple[int, Iterable[Likelihood]]:
     """The number of components that best predicts held-out cues, and each fold's model with that many."""
     choices = [components] if components else aligned_choices(fitter)
-    fitters = [fitter.on(seen.select(~fold)) for fold in folds]
-    head_of = cache(lambda fold, count: fitters[fold].fit(count))
-    deciding = _deciding(folds)
+    deciding = _deciding(folds) if len(choices) > 1 else []
+    fitters = [fitter.on(seen.select(~fold)) for fold in deciding]
+    others = seen.select(np.flatnonzero(~folds[0])[:: 1 + len(folds[0]) // ENOUGH_HELD_OUT])
+    tried: dict[int, list[HeadModel]] = {}
 
     def loss(count: int) -> float:
+        heads = tried[count] = [each.fit(count) for each in fitters]
         # A source in use lies halfway between a direction held out and one trained on, so both count.
-        held_out = sum(
-            fitters[n].loss(head_of(n, count), seen.select(fold)) for n, fold in enumerate(deciding)
-        )
-        others = seen.select(np.flatnonzero(~folds[0])[:: 1 + len(folds[0]) // ENOUGH_HELD_OUT])
-        return held_out / np.sum(deciding) + fitters[0].loss(head_of(0, count), others) / len(others.doa)
+        held_out = sum(map(HeadFitter.loss, fitters, heads, map(seen.select, deciding), strict=True))
+        return held_out / np.sum(deciding) + fitters[0].loss(heads[0], others) / len(others.doa)
 
     chosen = _fewest(choices, loss)
-    # One at a time, since each has its own steering table.
-    return chosen, (
-        AlignedLikelihood(Views(head_of(n, chosen), fitter.region), scorer) for n in range(len(folds))
-    )
+    # The rest are made one at a time, since each has its own process and steering table.
+    rest = (fitter.on(seen.select(~fold)).fit(chosen) for fold in folds[len(deciding) :])
+    heads = chain(tried.get(chosen, []), rest)
+    return chosen, (AlignedLikelihood(Views(head, fitter.region), scorer) for head in heads)
 
 
 def _closed_form(stats: CueStats, doa: np.ndarray, settings: Settings, method: str, components: int) -> Gllim:
