@@ -96,7 +96,8 @@ class Stream:
         if self._closed:
             raise UsageError("the stream is closed; make a new one")
         angles_deg = self._checked_pose(yaw_deg, pitch_deg, roll_deg)
-        audio = array_audio(samples, self._rate_hz, _NAME, whole=False)
+        # Unless channels were chosen, more of them than samples can only be a transposed block.
+        audio = array_audio(samples, self._rate_hz, _NAME, whole=self._localizer.channels is None)
         audio.choose(self._localizer.channels)
         audio.samples_read = self._samples
         blocks = list(audio.blocks()) if audio.frames else []

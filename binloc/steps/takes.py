@@ -136,7 +136,9 @@ def with_directions(
         raise UsageError("labels holds the directions, so leave out pattern")
     sounds = list(inputs) if isinstance(inputs, Iterable) and not isinstance(inputs, str) else []
     if not sounds or isinstance(sounds[-1], Number) or not isinstance(labels, Iterable):
-        raise UsageError("give inputs as a list of (samples, rate_hz), and labels as a list just as long")
+        raise UsageError(
+            "give inputs as a list of paths or of (samples, rate_hz), and labels as a list just as long"
+        )
     if len(entries := list(labels)) != len(sounds):
         raise UsageError(f"labels has {len(entries)} entries for {len(sounds)} inputs; give one for each")
     recordings = []
