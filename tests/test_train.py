@@ -306,6 +306,18 @@ def test_a_spacing_alone_gives_a_model(metres, scene, binloc, tmp_path):
         assert row.radius_deg > 0.8 * (180 - 2 * abs(azimuth))
 
 
+@pytest.mark.parametrize("noise", [1e-4, 0.3])
+def test_a_bare_pair_answers_with_the_front_of_the_cone(scene, noise):
+    localizer, rng = api.Localizer(api.train(spacing_m=0.12)), np.random.default_rng(0)
+    dry = scene(0)[:, 0]
+    for lag in (-4, -3, -2, -1, 1, 2, 3, 4):
+        sound = np.c_[dry, np.roll(dry, lag)] + rng.normal(0, noise * dry.std(), (len(dry), 2))
+        (row,) = localizer.locate((sound, RATE))
+        azimuth = np.degrees(np.arcsin(lag / RATE * 343 / 0.12))
+        assert error_deg(row, azimuth) < 15
+        assert row.radius_deg > 0.8 * (180 - 2 * abs(azimuth))
+
+
 @pytest.mark.parametrize(
     ("given", "cause"),
     [

@@ -59,10 +59,15 @@ class LatticeGrid:
     """A lattice, interpolated to finer points wherever the probability is not negligible."""
 
     def __init__(
-        self, lattice: Lattice, log_prior: np.ndarray, trained: Region, allowed: Region | None
+        self,
+        lattice: Lattice,
+        log_prior: np.ndarray,
+        trained: Region,
+        allowed: Region | None,
+        conical: bool = False,
     ) -> None:
         """`log_prior` (nodes,) is smooth. The edges of the `trained` and `allowed` regions are not."""
-        self.lattice, self.nodes = lattice, lattice.nodes
+        self.lattice, self.nodes, self._conical = lattice, lattice.nodes, conical
         self._log_prior = log_prior.astype(np.float32)
         elevation, azimuth = lattice.elevation.points_deg, lattice.azimuth.points_deg
         beyond = lattice.combine(
@@ -100,6 +105,7 @@ class LatticeGrid:
             counts,
             likelihood.model_error_deg,
             self._excluded_deg(at_centres, peaks),
+            self._conical,
         )
 
     def _excluded_deg(self, logs: np.ndarray, peaks: np.ndarray) -> np.ndarray:

@@ -28,6 +28,9 @@ _CLIMBS = 3
 MODE_REACH_DEG, LEAST_MODE_WEIGHT = 25.0, 0.02
 # Of two modes with the same probability the front one wins, by this share.
 _FRONT_TIE = 0.1
+# A bare pair hears all of a cone alike, and only the lattice's ripple would choose. This is by how much the
+# cone's point ahead then wins over the one behind, and that over the top.
+_CONE_TIE_NATS = 4.0
 SPHERE_CELL_DEG, ARC_CELL_DEG = 2.0, 0.5
 
 
@@ -40,6 +43,7 @@ class Posteriors:
     counts: np.ndarray  # (N,) points in each posterior
     model_error_deg: np.ndarray  # (N,) the 90% radius of errors that the posterior does not know of
     excluded_deg: np.ndarray  # (N,) how far off a much likelier direction lies, outside the allowed region
+    conical: bool = False  # nothing was heard that tells the points of a cone apart
 
     @cached_property
     def draws(self) -> np.ndarray:
@@ -48,7 +52,7 @@ class Posteriors:
     @cached_property
     def doa(self) -> np.ndarray:
         """The main modes, (N, 3)."""
-        return main_mode(self.draws)
+        return main_mode(self.draws, self.conical)
 
     @cached_property
     def own_radius_deg(self) -> np.ndarray:
@@ -88,7 +92,7 @@ def draw(probability: np.ndarray, counts: np.ndarray) -> np.ndarray:
     return np.searchsorted(cumulative, starts[:, None] + (ends - starts)[:, None] * steps)
 
 
-def main_mode(draws: np.ndarray) -> np.ndarray:
+def main_mode(draws: np.ndarray, conical: bool = False) -> np.ndarray:
     """The summit (N, 3) of each posterior's heaviest mode, from draws (N, draws, 3)."""
     points = np.ascontiguousarray(draws.transpose(0, 2, 1), np.float32)
     points[:, 1] *= LATERAL_SHARPNESS
@@ -96,12 +100,20 @@ def main_mode(draws: np.ndarray) -> np.ndarray:
     lifted = np.concatenate([points, -0.5 * np.einsum("ncd,ncd->nd", points, points)[:, None]], axis=1)
     candidates = points[:, :, ::_CANDIDATE_STRIDE].transpose(0, 2, 1)
     mass = _closeness(candidates, lifted, CHOICE_DEG) @ np.ones(points.shape[2], np.float32)
-    best = np.argmax(mass * (1 + _FRONT_TIE * candidates[..., 0]), axis=1)
+    best = np.argmax(mass * _tie(candidates, conical), axis=1)
     summit = candidates[np.arange(len(best)), best][:, None]
     for _ in range(_CLIMBS):
         pull = _closeness(summit, lifted, SUMMIT_DEG)
         summit = pull @ points.transpose(0, 2, 1) / pull.sum(axis=2, keepdims=True)
     return normalize(summit[:, 0].astype(np.float64) / [1, LATERAL_SHARPNESS, 1])
+
+
+def _tie(points: np.ndarray, conical: bool) -> np.ndarray:
+    """Factors (...) that settle which of equally likely points (..., 3) is the answer."""
+    if not conical:
+        return 1 + _FRONT_TIE * points[..., 0]
+    ahead = np.cos(np.arctan2(points[..., 2], points[..., 0]))
+    return np.exp(_CONE_TIE_NATS * np.maximum(2 * ahead, -ahead))
 
 
 def _closeness(centres: np.ndarray, lifted: np.ndarray, width_deg: float) -> np.ndarray:

@@ -20,6 +20,9 @@ from binloc.core.space.region import Region
 
 # A smaller difference in gain, 0.6 dB, is not worth a second look.
 UNEVEN_NEPERS = 0.07
+# A bare pair's likelihood spans at most this. Interpolation errs by a share of it, which in a sharper one
+# would pass for evidence round the cone. Less blurs left and right for a narrow pair.
+MOST_PAIR_NATS = 500.0
 
 
 class AlignedLikelihood:
@@ -31,7 +34,8 @@ class AlignedLikelihood:
         self.views, self._scorer, self._model_error_deg = views, scorer, model_error_deg
         plain = views.view(0.0)
         lattice, directions = plain.fine.table.lattice, plain.inputs.directions
-        self.grid = LatticeGrid(lattice, views.head.log_prior(lattice.nodes), views.region, allowed)
+        log_prior = views.head.log_prior(lattice.nodes)
+        self.grid = LatticeGrid(lattice, log_prior, views.region, allowed, conical=not views.head.is_head)
         self._embedded = cache(lambda mirrored: scorer.embed(directions * MIRROR if mirrored else directions))
         if views.tells_outside:
             self._uncovered, self._cones = (
@@ -77,6 +81,8 @@ class AlignedLikelihood:
         """log p(window | doa) = sum_f alpha_f kappa_f (y_f . mu_f(doa) - 1) + g(window, mu(doa), doa)"""
         heard, window, encoding = self.encode(view, stats, divided)
         fine = view.fine(heard, encoding.alpha)
+        if not self.views.head.is_head:
+            fine *= MOST_PAIR_NATS / np.maximum(np.ptp(fine, axis=1, keepdims=True), MOST_PAIR_NATS)
         coarse, outside = (
             np.zeros((len(stats), len(view.inputs.directions)), np.float32),
             np.full(len(stats), -np.inf),
