@@ -66,6 +66,7 @@ class Census:
         self._first = self._window < len(excerpts[0::2])
         self._several: list[bool] = []
         self._halves = self._steps.select(self._first), self._steps.select(~self._first)
+        self._strays = [head.stray_density(half) for half in self._halves]
         self._nominated, self._sighted = self._nominees()
 
     def count(self, least: int) -> list[Place]:
@@ -79,9 +80,7 @@ class Census:
                 break
             before, kept = self._owned(nats), np.arange(len(doa)) != needless
             doa, nats = doa[kept], nats[kept]
-            for n, (own, was) in enumerate(zip(self._owned(nats), before[kept], strict=True)):
-                if (own != was).any():
-                    nats[n] = self._held_out(doa[n], own)
+            self._relearn(doa, nats, before[kept])
         return [
             self._place(*each) for each in zip(doa, self._owned(nats), nats, strict=True) if each[1].any()
         ]
@@ -133,20 +132,25 @@ class Census:
 
     def _fitted(self, doa: np.ndarray, owned: np.ndarray) -> np.ndarray:
         """The evidence (seats, T) for each seat, by hard EM from a guess at the steps that they own."""
-        nats = np.zeros(owned.shape, np.float32)
-        for _ in range(1 + _ROUNDS):
-            for n, own in enumerate(owned):
-                nats[n] = self._held_out(doa[n], own)
-            owned = self._owned(nats)
+        nats = np.array(list(map(self._held_out, doa, owned, strict=True)), np.float32).reshape(owned.shape)
+        for _ in range(_ROUNDS):
+            owned = self._relearn(doa, nats, owned)
         return nats
+
+    def _relearn(self, doa: np.ndarray, nats: np.ndarray, before: np.ndarray) -> np.ndarray:
+        """The steps that each seat owns now. Its `nats` are renewed if it owned others `before`."""
+        owned = self._owned(nats)
+        for n in np.flatnonzero((owned != before).any(axis=1)):
+            nats[n] = self._held_out(doa[n], owned[n])
+        return owned
 
     def _held_out(self, doa: np.ndarray, own: np.ndarray) -> np.ndarray:
         """The log odds (T,) that a seat sounds, where they are positive."""
         head, (first, second) = self._head, self._halves
         seats = head.learnt(doa, second, own[~self._first]), head.learnt(doa, first, own[self._first])
         nats = [
-            presence.alone_nats(presence.densities(head, [seat], half), half)[0]
-            for seat, half in zip(seats, self._halves, strict=True)
+            presence.alone_nats(presence.densities(head, [seat], half, stray), half)[0]
+            for seat, half, stray in zip(seats, self._halves, self._strays, strict=True)
         ]
         return np.maximum(np.concatenate(nats), 0)
 

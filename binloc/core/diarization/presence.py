@@ -33,10 +33,10 @@ _ROUNDS = 3
 _CONTEXT_STEPS = 64
 
 
-def densities(head: Head, seats: Sequence[Seat], steps: Steps) -> np.ndarray:
-    """Of each bin (seats, N), were that seat alone to sound, over that were none to."""
+def densities(head: Head, seats: Sequence[Seat], steps: Steps, stray: np.ndarray) -> np.ndarray:
+    """Of each bin (seats, N), were that seat alone to sound, over its `stray` density, were none to."""
     each = np.array([head.density(seat, steps) for seat in seats])
-    return (1 - STRAY_SHARE) / head.stray_density(steps) * each + STRAY_SHARE
+    return (1 - STRAY_SHARE) / stray * each + STRAY_SHARE
 
 
 def alone_nats(density: np.ndarray, steps: Steps) -> np.ndarray:
@@ -69,7 +69,7 @@ def _step_nats(
     head: Head, sources: Sequence[Sequence[Seat]], steps: Steps
 ) -> tuple[np.ndarray, list[np.ndarray]]:
     """The log odds (2, sources, T) of each source alone, and beside the step's likeliest; and `own`."""
-    density = densities(head, [seat for seats in sources for seat in seats], steps)
+    density = densities(head, [seat for seats in sources for seat in seats], steps, head.stray_density(steps))
     alone = alone_nats(density, steps)
     best = alone.argmax(axis=0)
     first = np.take_along_axis(density, np.repeat(best, steps.bins)[None], axis=0)

@@ -1,5 +1,7 @@
 """The interaural time difference (ITD) of recordings, and one smooth model of it over direction."""
 
+from functools import lru_cache
+
 import numpy as np
 
 from binloc.core.features.cues import MAX_DELAY_S
@@ -33,13 +35,18 @@ def measure(cues: np.ndarray, weights: np.ndarray, frequencies_hz: np.ndarray) -
     phasors = (
         cues[:, 1:, low] * (weights[:, low] / (np.hypot(cues[:, 1, low], cues[:, 2, low]) + 1e-6))[:, None]
     )
-    reach_s = min(MAX_DELAY_S, 0.5 / (frequencies_hz[1] - frequencies_hz[0]))
-    lags = np.arange(-reach_s, reach_s, _LAG_STEP_S)
-    phase = 2 * np.pi * np.outer(frequencies_hz[low], lags)
-    correlation = phasors.reshape(len(cues), -1) @ np.concatenate(
-        [np.cos(phase), np.sin(phase)], dtype=np.float32
-    )
+    lags, waves = _waves(tuple(frequencies_hz[low].tolist()), float(frequencies_hz[1] - frequencies_hz[0]))
+    correlation = phasors.reshape(len(cues), -1) @ waves
     return lags[np.maximum(correlation, -_INVERTED_SHARE * correlation).argmax(axis=1)]
+
+
+@lru_cache(1)
+def _waves(hertz: tuple[float, ...], step_hz: float) -> tuple[np.ndarray, np.ndarray]:
+    """The lags that are tried, and the cosines and sines (2 * frequencies, lags) of their phases."""
+    reach_s = min(MAX_DELAY_S, 0.5 / step_hz)
+    lags = np.arange(-reach_s, reach_s, _LAG_STEP_S)
+    phase = 2 * np.pi * np.outer(hertz, lags)
+    return lags, np.concatenate([np.cos(phase), np.sin(phase)], dtype=np.float32)
 
 
 def terms(doa: np.ndarray) -> np.ndarray:

@@ -6,7 +6,7 @@ ones, so that a window has one answer, alone or in a batch.
 
 import numpy as np
 
-# This many rows take no longer than one, since reading the matrix is most of the work.
+# With AVX-512 this many rows take no longer than one. Without, batches gain little and a lone row loses.
 _ROWS = 4
 # This many columns stay in a core's own cache while all the rows pass.
 _COLUMNS = 64
