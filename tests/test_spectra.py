@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from binloc.core.features.stft import Settings, from_ilpd, resample, to_ilpd, transform
+from binloc.core.features.stft import Settings, from_ilpd, phase, resample, to_ilpd, transform
 from binloc.errors import UsageError
 
 SOUND = (np.random.default_rng(0).normal(size=(40000, 2)) @ [[0.1, 0.05], [0, 0.02]]).astype(np.float32)
@@ -87,3 +87,14 @@ def test_features_keep_the_spectra(gains):
 def test_impossible_settings_are_refused(options, message):
     with pytest.raises(UsageError, match=f"a {message} of"):
         Settings(**options)
+
+
+@given(angle=st.floats(-3.14, 3.14), exponent=st.integers(-25, 25))
+def test_the_phase_is_that_of_arctan2(angle, exponent):
+    real, imag = np.float32([[np.cos(angle)], [np.sin(angle)]]) * np.float32(10.0**exponent)
+    assert abs(phase(real, imag) - angle) < 1e-6
+
+
+def test_the_phase_is_exact_on_the_axes_and_zero_in_silence():
+    real, imag = np.float32([[0, 1, 0, -1, 0], [0, 0, 1, 0, -1]])
+    assert np.array_equal(phase(real, imag), np.arctan2(imag, real))

@@ -18,6 +18,8 @@ BLOCK_BINS = 1 << 15
 # -250 dB: far below any converter's noise, and still a normal float32 after weighting.
 POWER_FLOOR = np.float32(1e-25)
 _DB_PER_NEPER = np.float32(10 / np.log(10))
+# The minimax polynomial Q, highest power first, in arctan t = t (pi / 4 + (1 - t^2) Q(t^2)) for |t| <= 1.
+_ARCTAN = -0.0066625153, 0.02649692, -0.052621845, 0.07943965, -0.11856835, 0.21459772
 
 
 @dataclass(frozen=True)
@@ -143,8 +145,22 @@ def to_ilpd(spectra: np.ndarray) -> np.ndarray:
     np.add(left, right, out=ilpd[2])
     np.log(ilpd[::2], out=ilpd[::2])
     ilpd[::2] *= _DB_PER_NEPER
-    np.arctan2(spectra[3], spectra[2], out=ilpd[1])
+    ilpd[1] = phase(spectra[2], spectra[3])
     return ilpd
+
+
+def phase(real: np.ndarray, imag: np.ndarray) -> np.ndarray:
+    """arctan2(imag, real) in float32, to 1e-6. Without AVX-512, numpy's own takes six times as long."""
+    x, y = np.abs(real) + np.finfo(np.float32).tiny, np.abs(imag)
+    # The tangent of the angle from the diagonal of the first quadrant.
+    t = (x - y) / (x + y)
+    square = t * t
+    series = _ARCTAN[0] * square + _ARCTAN[1]
+    for coefficient in _ARCTAN[2:]:
+        series *= square
+        series += coefficient
+    arctan = t * (np.pi / 4 + (1 - square) * series)
+    return np.copysign(np.pi / 2 - np.copysign(np.pi / 4 + arctan, real), imag)
 
 
 def from_ilpd(ilpd: np.ndarray) -> np.ndarray:
