@@ -6,8 +6,8 @@ ones, so that a window has one answer, alone or in a batch.
 
 import numpy as np
 
-# With AVX-512 this many rows take no longer than one. Without, batches gain little and a lone row loses.
-_ROWS = 4
+# With AVX-512, four rows take no longer than one. Other kernels first copy the matrix, which undoes that.
+_ROWS = 4 if "X86_V4" in np.show_config("dicts")["SIMD Extensions"].get("found", ()) else 1
 # This many columns stay in a core's own cache while all the rows pass.
 _COLUMNS = 64
 
