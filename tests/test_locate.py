@@ -62,7 +62,7 @@ def test_speech_all_round(on_sphere, scene):
     directions = (35, 10), (-125, -20), (170, 0), (-170, 20), (100, 60), (-60, 80), (90, 0)
     rows = [on_sphere(scene(*direction)) for direction in directions]
     errors = [error_deg(row, *direction) for row, direction in zip(rows, directions, strict=True)]
-    assert np.mean(errors) < 4 and max(errors) < 10
+    assert np.mean(errors) < 4 and errors[0] < 10 and max(errors[1:]) < 8
     assert all(error < row.radius_deg for error, row in zip(errors, rows, strict=True))
 
 
