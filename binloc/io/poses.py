@@ -80,10 +80,10 @@ def read_pose(path: PathLike, *, clockwise: bool = False) -> Pose:
 def pose_from_rows(table: np.ndarray, where: Callable[[int], str], *, clockwise: bool) -> Pose:
     """The pose in rows (n, 4) of time, yaw, pitch and roll. `where` names a row in a message."""
     time_s = table[:, 0]
-    for row, column in np.argwhere(~np.isfinite(table))[:1].tolist():
+    for row, column in np.argwhere(~np.isfinite(table))[:1]:
         role = list(_LAYOUT.names)[column]
         raise BinlocError(f"{where(row)}: the {role} is {table[row, column]}; remove the row, or mend it")
-    for row in (np.flatnonzero(np.diff(time_s) < 0)[:1] + 1).tolist():
+    for row in np.flatnonzero(np.diff(time_s) < 0)[:1] + 1:
         raise BinlocError(
             f"{where(row)}: the time runs backward, from {time_s[row - 1]:.12g} to {time_s[row]:.12g}; "
             "sort the rows, or split the log if it holds several recordings"

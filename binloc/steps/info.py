@@ -1,8 +1,5 @@
 """Describing a file of any kind that binloc reads or writes."""
 
-# Otherwise `inspect.signature` looks for the names that only a type checker imports.
-from __future__ import annotations
-
 import dataclasses
 import os
 import tempfile

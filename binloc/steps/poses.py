@@ -95,7 +95,7 @@ def _checked(pose: Pose) -> Pose:
     """A caller's own `Pose`, which may hold lists."""
     time_s, angles_deg = _floats(pose.time_s), _floats(pose.angles_deg)
     fits = time_s.ndim == 1 and len(time_s) and angles_deg.shape == (len(time_s), 3)
-    if not (fits and np.isfinite(np.c_[time_s, angles_deg]).all() and (np.diff(time_s) >= 0).all()):
+    if not (fits and np.isfinite([time_s, *angles_deg.T]).all() and (np.diff(time_s) >= 0).all()):
         raise UsageError("a Pose needs rising time_s (n,) and angles_deg (n, 3), all finite")
     return Pose(time_s, angles_deg)
 

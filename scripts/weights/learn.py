@@ -47,7 +47,7 @@ def initial(rows: Rows, directions: np.ndarray, cones: np.ndarray, rng: np.rando
     }
     matrices = {"quadratic": (cues, PAIR, 0.3), "linear": (cues, PAIR, 1), "embedding": (EMBEDDING, PAIR, 1)}
     matrices |= layers | {"pair": (PAIR, PAIR_2, 1)}
-    weights: Weights = {
+    weights = {
         name: rng.normal(0, scale / rows**0.5, (rows, columns))
         for name, (rows, columns, scale) in matrices.items()
     }

@@ -277,7 +277,7 @@ def add_fan(
     )
     fan += np.float32(log_uniform(rng, 1e-3, 0.05)) * rng.standard_normal(fan.shape, np.float32)
     for each in scenes:
-        length, source_db = each.ears.shape[1], float(rng.choice([rng.uniform(-14, 0), rng.uniform(-5, 20)]))
+        length, source_db = each.ears.shape[1], rng.choice([rng.uniform(-14, 0), rng.uniform(-5, 20)])
         if rng.random() < 0.2:
             source_db, each.doas, each.holds, each.several = -np.inf, each.doas[:0], "nothing", None
         elif each.holds == "nothing":

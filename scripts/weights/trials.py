@@ -143,14 +143,14 @@ def _trained(
 def _layout(doa: np.ndarray, kind: str, rng: np.random.Generator) -> np.ndarray:
     """The indices of the directions that someone might record."""
     if kind == "arc":
-        reach = float(rng.choice([90, 180, rng.uniform(40, 90)], p=[0.65, 0.2, 0.15]))
-        among, count = within(doa, (-reach, reach), (0, 0)), int(rng.choice([rng.integers(5, 12), 99]))
+        reach = rng.choice([90, 180, rng.uniform(40, 90)], p=[0.65, 0.2, 0.15])
+        among, count = within(doa, (-reach, reach), (0, 0)), rng.choice([int(rng.integers(5, 12)), 99])
     elif kind == "patch":
         middle, reach = rng.choice([0, rng.uniform(-180, 180)], p=[0.8, 0.2]), rng.uniform(35, 95)
         among = within(doa, (middle - reach, middle + reach), (rng.uniform(-40, -10), rng.uniform(20, 60)))
         count = round(log_uniform(rng, 12, 150))
     else:
-        among = within(doa, None, (rng.choice([-90.0, -45.0, -30.0]), 90))
+        among = within(doa, None, (rng.choice([-90, -45, -30]), 90))
         count = round(log_uniform(rng, 6, 100) if kind == "sparse" else rng.uniform(150, 520))
     among = rng.permutation(np.flatnonzero(among))
     if kind == "sparse" and rng.random() < 0.4:

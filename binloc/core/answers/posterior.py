@@ -72,7 +72,7 @@ class Posteriors:
 
 def widened(radius_deg: np.ndarray | float, error_deg: np.ndarray | float) -> np.ndarray:
     """A radius with an error added. Cubes add, not squares, since a wide posterior is long and thin."""
-    return np.cbrt(np.asarray(radius_deg**3 + error_deg**3)).clip(max=180)
+    return np.minimum(np.cbrt(radius_deg**3 + error_deg**3), 180)
 
 
 class Mode(NamedTuple):

@@ -25,6 +25,8 @@ from binloc.core.space.directions import arc_deg, lateral_deg
 NOMINEE_DEG = 15.0
 LEAST_WINDOWS = 0.9
 MOST_NOMINEES = 32
+# A nominee starts from the windows that it covers best, if it has this share of their greatest cover.
+LEAST_COVER = 0.5
 # A seat is needed if its windows would lose this many nats without it, plus this share of all that they
 # have. Less finds briefer talkers and closer mirror images, and more often takes one talker for two.
 LEAST_NATS = 30.0
@@ -128,7 +130,8 @@ class Census:
             left = np.maximum(left - left[:, chosen[-1], None], 0)
         covered = np.zeros((len(chosen), len(self._excerpts)))
         covered[:, [window for window, *_ in sightings]] = cover[:, chosen].T
-        return doa[chosen], ((covered == covered.max(axis=0, initial=0)) & (covered > 0.5))[:, self._window]
+        sighted = (covered == covered.max(axis=0, initial=0)) & (covered > LEAST_COVER)
+        return doa[chosen], sighted[:, self._window]
 
     def _fitted(self, doa: np.ndarray, owned: np.ndarray) -> np.ndarray:
         """The evidence (seats, T) for each seat, by hard EM from a guess at the steps that they own."""

@@ -120,18 +120,16 @@ def humming(ears: np.ndarray, rate_hz: int, rng: np.random.Generator) -> np.ndar
 def band_limited(ears: np.ndarray, rate_hz: int, rng: np.random.Generator) -> np.ndarray:
     """A telephone line, or a lower sample rate."""
     low_hz, high_hz = rng.choice([0, 300]), rng.choice([3400, 3800, 5200, rng.uniform(3000, 7000)])
-
-    def passband(hertz: np.ndarray) -> np.ndarray:
-        return (np.minimum(hertz - low_hz + 100, high_hz - hertz) / 150).clip(0, 1)
-
-    return filtered(ears, rate_hz, passband)
+    return filtered(
+        ears, rate_hz, lambda hertz: np.clip(np.minimum(hertz - low_hz + 100, high_hz - hertz) / 150, 0, 1)
+    )
 
 
 def edited(ears: np.ndarray, rate_hz: int, rng: np.random.Generator) -> np.ndarray:
     """Fades, digital silence, or lost packets."""
     place = np.linspace(0, 1, ears.shape[1], dtype=np.float32)[:: rng.choice([1, -1])]
-    fade = np.clip(place / np.float32(rng.uniform(0.05, 0.3)), 0, 1) ** np.float32(rng.uniform(1, 3))
+    gain = np.clip(place / np.float32(rng.uniform(0.05, 0.3)), 0, 1) ** np.float32(rng.uniform(1, 3))
     if rng.random() < 0.6:
         gaps = int(rng.integers(1, 5))
-        return ears * (np.abs(place - rng.random((gaps, 1))) > rng.uniform(0.03, 0.2) / gaps).all(axis=0)
-    return ears * fade
+        gain = (np.abs(place - rng.random((gaps, 1))) > rng.uniform(0.03, 0.2) / gaps).all(axis=0)
+    return ears * gain

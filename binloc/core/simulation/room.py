@@ -261,7 +261,7 @@ def _images(room: Room, doa: np.ndarray, distance_m: float) -> tuple[np.ndarray,
     source, reach_m = listener + distance_m * doa @ room.axes, distance_m + _mixing_m(room)
     # Along an axis, image n lies in the nth copy of the room, and odd copies are mirrored.
     most = np.ceil(reach_m / size).astype(int)
-    order = np.indices(tuple(2 * most + 1)).reshape(3, -1).T - most
+    order = np.indices(2 * most + 1).reshape(3, -1).T - most
     odd = order & 1
     offsets_m = order * size + np.where(odd, size - source, source) - listener
     path_m = np.sqrt(np.einsum("ni,ni->n", offsets_m, offsets_m))

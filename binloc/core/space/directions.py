@@ -19,7 +19,7 @@ _NEIGHBOURS = 64
 
 def unit(azimuth_deg: ArrayLike, elevation_deg: ArrayLike = 0.0) -> np.ndarray:
     """Unit vectors (..., 3) toward these angles."""
-    azimuth, elevation = map(np.radians, np.broadcast_arrays(azimuth_deg, elevation_deg))
+    azimuth, elevation = np.broadcast_arrays(np.radians(azimuth_deg), np.radians(elevation_deg))
     flat = np.cos(elevation)
     return np.stack([flat * np.cos(azimuth), flat * np.sin(azimuth), np.sin(elevation)], axis=-1)
 

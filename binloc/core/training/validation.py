@@ -1,6 +1,7 @@
 """Cross-validation over directions: it chooses the number of components, and calibrates the radius."""
 
 from collections.abc import Callable, Iterable
+from functools import cache
 from itertools import chain
 
 import numpy as np
@@ -11,7 +12,7 @@ from binloc.core.features.stats import CueStats
 from binloc.core.features.stft import Settings
 from binloc.core.models import classic
 from binloc.core.models.aligned import AlignedLikelihood
-from binloc.core.models.head import HeadModel, searched
+from binloc.core.models.head import searched
 from binloc.core.models.likelihood import Likelihood, posteriors
 from binloc.core.models.model import Model
 from binloc.core.models.scorer import Scorer
@@ -153,13 +154,13 @@ def _validate_aligned(
 ) -> tuple[int, Iterable[Likelihood]]:
     """The number of components that best predicts held-out cues, and each fold's model with that many."""
     choices = [components] if components else aligned_choices(fitter)
-    deciding = _deciding(folds) if len(choices) > 1 else []
+    deciding = _deciding(folds)
     fitters = [fitter.on(seen.select(~fold)) for fold in deciding]
     others = seen.select(np.flatnonzero(~folds[0])[:: 1 + len(folds[0]) // ENOUGH_HELD_OUT])
-    tried: dict[int, list[HeadModel]] = {}
+    heads_of = cache(lambda count: [each.fit(count) for each in fitters])
 
     def loss(count: int) -> float:
-        heads = tried[count] = [each.fit(count) for each in fitters]
+        heads = heads_of(count)
         # A source in use lies halfway between a direction held out and one trained on, so both count.
         held_out = sum(map(HeadFitter.loss, fitters, heads, map(seen.select, deciding), strict=True))
         return held_out / np.sum(deciding) + fitters[0].loss(heads[0], others) / len(others.doa)
@@ -167,7 +168,7 @@ def _validate_aligned(
     chosen = _fewest(choices, loss)
     # The rest are made one at a time, since each has its own process and steering table.
     rest = (fitter.on(seen.select(~fold)).fit(chosen) for fold in folds[len(deciding) :])
-    heads = chain(tried.get(chosen, []), rest)
+    heads = chain(heads_of(chosen), rest)
     return chosen, (AlignedLikelihood(Views(head, fitter.region), scorer) for head in heads)
 
 
